@@ -2,8 +2,9 @@
 
 use super::{limits::MAX_NESTING, memory_space, respell};
 use crate::{
-    ir::mlir::{Location, Module, Op},
+    ir::mlir::{Attr, Location, Module, Op},
     job::Request,
+    lower,
     report::{Failure, Place, Result},
 };
 
@@ -13,7 +14,7 @@ pub fn make(mut input: Vec<u8>, request: &Request) -> Result<(Vec<u8>, Vec<Place
     if !is_bytecode {
         memory_space::blank_hal(&mut input);
     }
-    let module = Module::parse(input, &request.input_name, !keep_locations)
+    let mut module = Module::parse(input, &request.input_name, !keep_locations)
         .map_err(|failure| explain(failure, is_bytecode))?;
     if is_bytecode {
         check_nesting(&module)?;
@@ -24,6 +25,9 @@ pub fn make(mut input: Vec<u8>, request: &Request) -> Result<(Vec<u8>, Vec<Place
     }
     module.verify()?;
     drop_directions(&module, keep_locations);
+    if module.op().walk().into_iter().any(has_unreadable_map) {
+        lower::affine::lower(&mut module, request)?;
+    }
 
     let places: Vec<Place> = module.op().walk().into_iter().map(Op::place).collect();
     let module = respell::through_text(module, request);
@@ -51,6 +55,13 @@ fn check_nesting(module: &Module) -> Result<()> {
     level
         .first()
         .map_or(Ok(()), |op| Err(op.error(format!("regions nest more than {MAX_NESTING} deep here"))))
+}
+
+/// Bytecode holds affine expressions as text. The parser may fold one to -2^63, but cannot read that number.
+fn has_unreadable_map(op: Op) -> bool {
+    let exprs = |(_, attr): (_, Attr)| attr.as_map().or_else(|| Some(attr.as_set()?.0));
+    op.dialect() == "affine"
+        && op.attrs().into_iter().filter_map(exprs).flat_map(|exprs| exprs.list).any(|expr| expr.has_constant(i64::MIN))
 }
 
 /// Drops what tells a compiler what to do, where kiln decides: GPU targets and transform scripts.

@@ -53,6 +53,14 @@ impl Expr {
             (ffi!(mlirAffineBinaryOpExprGetLHS(raw)), ffi!(mlirAffineBinaryOpExprGetRHS(raw)));
         Term::Binary(operator, Expr(left.ptr), Expr(right.ptr))
     }
+
+    pub fn has_constant(self, wanted: i64) -> bool {
+        match self.term() {
+            Term::Constant(number) => number == wanted,
+            Term::Binary(_, left, right) => left.has_constant(wanted) || right.has_constant(wanted),
+            Term::Dimension(_) | Term::Symbol(_) => false,
+        }
+    }
 }
 
 impl Attr {

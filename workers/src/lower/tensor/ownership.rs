@@ -14,7 +14,7 @@
 //! into which the senders copy.
 
 use super::{
-    copy::{copy, plain_copy, takes_plain_layout},
+    copy::{allocate, copy, plain_copy},
     escape,
     flow::{Channel, Flow, Use},
 };
@@ -130,11 +130,11 @@ impl<'m> Ownership<'m> {
         }
     }
 
-    /// Makes the home of each owning channel that can have one.
-    fn make_homes(&self) -> HashMap<usize, Value<'m>> {
+    /// Makes the home of each owning channel that can have one: a buffer, and the view of it that is sent.
+    fn make_homes(&self) -> HashMap<usize, (Value<'m>, Value<'m>)> {
         let home = |(index, channel): (usize, &Channel<'m>)| {
             let (ty, scope) = (channel.sent().next()?.ty(), channel.scope);
-            let fits = ty.is_memref() && ty.count().is_some() && takes_plain_layout(ty);
+            let fits = ty.is_memref() && ty.count().is_some();
             if self.has_heap || !self.owning.contains(&index) || channel.returns || !fits {
                 return None;
             }
@@ -142,7 +142,8 @@ impl<'m> Ownership<'m> {
                 true => Builder::at_start(channel.receivers[0].block()?.region()?.entry()?, scope.location()),
                 false => Builder::before(scope),
             };
-            Some((index, at.allocate("memref.alloc", ty.with_shape(&ty.shape()), &[])))
+            let sizes = ty.shape().into_iter().flatten().map(|size| at.index(size)).collect();
+            Some((index, allocate(at, ty, sizes)?))
         };
         self.flow.channels.iter().enumerate().filter_map(home).collect()
     }
@@ -161,7 +162,7 @@ impl<'m> Ownership<'m> {
                     self.flow.received.get(owner).is_some_and(|from| homes.contains_key(from))
                 };
                 let owner = self.sole_owner(value, op).filter(|owner| !is_in_home(owner));
-                if let Some(&home) = homes.get(channel) {
+                if let Some(&(_, home)) = homes.get(channel) {
                     let source = if owner.is_some() { value } else { plain_copy(at, value) };
                     scratch.extend(owner.is_none().then_some(source));
                     deliveries.push((index, source, home));
@@ -175,10 +176,10 @@ impl<'m> Ownership<'m> {
             }
         }
         for (index, channel) in self.flow.channels.iter().enumerate() {
-            if let Some(&home) = homes.get(&index) {
+            if let Some(&(buffer, _)) = homes.get(&index) {
                 self.owning.remove(&index);
                 channel.receivers.iter().for_each(|receiver| _ = self.owners.remove(receiver));
-                scratch.push(home);
+                scratch.push(buffer);
             }
         }
         scratch.into_iter().for_each(|buffer| self.add_owner(buffer));
