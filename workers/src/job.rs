@@ -7,6 +7,7 @@ use crate::{
     partition,
     report::{self, Failure, Result},
 };
+use bytes::Bytes;
 use kiln_proto::{
     Kind, Settings, Target,
     worker::{Job, Reply, job::Step},
@@ -31,7 +32,8 @@ impl Request {
     }
 }
 
-pub fn run(job: &Job, payload: Vec<u8>) -> (Reply, Vec<u8>) {
+/// The reply's payload is in parts, so that large constants need not be copied into it.
+pub fn run(job: &Job, payload: Vec<u8>) -> (Reply, Vec<Bytes>) {
     attempt(job, payload).unwrap_or_else(|failure| (refusal(failure), Vec::new()))
 }
 
@@ -40,7 +42,7 @@ pub fn refusal(failure: Failure) -> Reply {
     Reply { status: failure.status.into(), messages: failure.messages, ..Default::default() }
 }
 
-fn attempt(job: &Job, payload: Vec<u8>) -> Result<(Reply, Vec<u8>)> {
+fn attempt(job: &Job, payload: Vec<u8>) -> Result<(Reply, Vec<Bytes>)> {
     let target: Target = job.target.parse()?;
     let mut request = Request {
         kind: Kind::for_family(&job.kind, target.family())?,
@@ -57,7 +59,7 @@ fn attempt(job: &Job, payload: Vec<u8>) -> Result<(Reply, Vec<u8>)> {
         Step::Canonicalize => {
             let (form, source_map) = front::make(payload, &request)?;
             reply.source_map = Some(source_map);
-            form
+            vec![form.into()]
         }
         Step::Outline => {
             reply.outline = Some(front::outline(&front::open(payload, &request)?));
@@ -75,7 +77,7 @@ fn attempt(job: &Job, payload: Vec<u8>) -> Result<(Reply, Vec<u8>)> {
     Ok((reply, payload))
 }
 
-fn lower_or_cut(form: Vec<u8>, request: &Request, reply: &mut Reply) -> Result<Vec<u8>> {
+fn lower_or_cut(form: Vec<u8>, request: &Request, reply: &mut Reply) -> Result<Vec<Bytes>> {
     let form = front::open(form, request)?;
     reply.outline = Some(front::outline(&form));
     form.anchor(request);
@@ -91,7 +93,7 @@ fn lower_or_cut(form: Vec<u8>, request: &Request, reply: &mut Reply) -> Result<V
     Ok(payload)
 }
 
-fn answer(artifact: backend::Artifact, reply: &mut Reply) -> Vec<u8> {
+fn answer(artifact: backend::Artifact, reply: &mut Reply) -> Vec<Bytes> {
     reply.manifest = Some(artifact.manifest);
-    artifact.bytes
+    vec![artifact.bytes.into()]
 }

@@ -50,7 +50,7 @@ impl Place {
 }
 
 /// Why a job gave no result. The status says whose fault it is.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Failure {
     pub status: Status,
     pub messages: Vec<Message>,

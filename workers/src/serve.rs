@@ -12,6 +12,7 @@ use crate::{
     },
     toolchain, warm,
 };
+use bytes::Bytes;
 use kiln_proto::worker::{self, Confinement, EXIT_CRASH, EXIT_OUT_OF_MEMORY, Job, Reply};
 use prost::Message;
 use std::{
@@ -38,9 +39,9 @@ static REPLIES: OnceLock<File> = OnceLock::new();
 static PARENT: OnceLock<File> = OnceLock::new();
 static SCRATCH: OnceLock<String> = OnceLock::new();
 
-fn write_frame(mut out: impl Write, header: &impl Message, payload: &[u8]) -> io::Result<()> {
-    out.write_all(&worker::frame_head(header, payload.len() as u64))?;
-    out.write_all(payload)?;
+fn write_frame(mut out: impl Write, header: &impl Message, payload: &[Bytes]) -> io::Result<()> {
+    out.write_all(&worker::frame_head(header, payload.iter().map(|part| part.len() as u64).sum()))?;
+    payload.iter().try_for_each(|part| out.write_all(part))?;
     out.flush()
 }
 
@@ -65,7 +66,9 @@ pub fn serve(mode: Confinement) -> io::Result<ExitCode> {
     warm::up();
     // So that a hit does not wait for a core. This fails, harmlessly, where it would raise the priority.
     let _ = rustix::process::setpriority_process(None, NICENESS);
-    let prepare = || Prepared::new(mode);
+    let inherited = sandbox::Inherited::begin(mode);
+    process::tidy_heap();
+    let prepare = || Prepared::new(mode, &inherited);
     let job = |prepared: io::Result<Prepared>, parent: UnixStream| {
         PARENT.get_or_init(|| File::from(OwnedFd::from(parent)));
         prepared.and_then(serve_one).unwrap_or_else(|error| {
@@ -105,8 +108,8 @@ struct Prepared {
 }
 
 impl Prepared {
-    fn new(mode: Confinement) -> io::Result<Prepared> {
-        let outer = sandbox::Outer::begin(mode);
+    fn new(mode: Confinement, inherited: &sandbox::Inherited) -> io::Result<Prepared> {
+        let outer = sandbox::Outer::begin(inherited);
         let ((compiler, jobs), (broker, stop_guard)) = (mpsc::channel(), Broker::new());
         thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
             let _until_it_panics = stop_guard;
@@ -152,7 +155,7 @@ fn serve_one(prepared: Prepared) -> io::Result<u8> {
     Ok(EXIT_CRASH)
 }
 
-fn reply(header: Reply, payload: &[u8]) -> ! {
+fn reply(header: Reply, payload: &[Bytes]) -> ! {
     let header = Reply { scratch: SCRATCH.get().cloned().unwrap_or_default(), ..header };
     let written = REPLIES.get().map(|out| write_frame(out, &header, payload));
     if let (Some(Ok(())), Some(mut parent)) = (written, PARENT.get()) {

@@ -40,6 +40,6 @@ fn compile_sample(family: Family) {
     job.options.get_or_insert_default().workgroup_size = vec![64];
     let (_, canonical) = job::run(&job, SAMPLE.into());
     job.set_step(Step::Lower);
-    job::run(&job, canonical);
+    job::run(&job, canonical.concat());
     report::take();
 }

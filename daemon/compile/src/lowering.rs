@@ -6,7 +6,7 @@ use crate::{
     plan::{Miss, Plan},
     progress::Progress,
     splitter::Splitter,
-    workers::Done,
+    workers::{Done, Part},
 };
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use kiln_cluster::{Made, Memoized, Slot};
@@ -77,10 +77,10 @@ impl Lowering {
         let Some(cut) = first.reply.cut.take() else {
             return Ok(Artifact::of_whole(&self.plan, self.key, first));
         };
-        let mut forms = Splitter::new(&first.payload);
-        let Pieces { bytes, described, warnings, mut making } = self.units(cut, &mut forms).await?;
-        let input = forms.rest_after(bytes).await?;
-        let mut linked = workers.link(&self.plan, described, input).await?;
+        let after_forms =
+            Part { body: first.payload.clone(), start: cut.units.iter().map(|unit| unit.size).sum() };
+        let Pieces { bytes, described, warnings, mut making } = self.units(cut, &first.payload).await?;
+        let mut linked = workers.link(&self.plan, described, &[bytes.finish().into(), after_forms]).await?;
 
         making.time += first.elapsed;
         let Done { reply, .. } = first;
@@ -98,7 +98,8 @@ impl Lowering {
     }
 
     /// After an error in the input it goes on, so that the same error wins every time, and the other units are kept.
-    async fn units(&self, cut: Cut, forms: &mut Splitter) -> Result<Pieces, Failure> {
+    async fn units(&self, cut: Cut, forms: &Body) -> Result<Pieces, Failure> {
+        let mut forms = Splitter::new(forms);
         let (compiler, scratch) = (&self.compiler, &self.compiler.workers.scratch);
         let plan = Arc::new(compiler.plan(&self.plan.recipe.for_units()).await?);
         let at_once = compiler.units_at_once(&plan, self.cache_of.is_some());

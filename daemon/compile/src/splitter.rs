@@ -7,14 +7,13 @@ use std::io;
 
 pub struct Splitter {
     pieces: BoxStream<'static, io::Result<Bytes>>,
-    /// What is left of the last piece, and of the whole body.
+    /// What is left of the last piece.
     piece: Bytes,
-    left: u64,
 }
 
 impl Splitter {
     pub fn new(body: &Body) -> Splitter {
-        Splitter { pieces: body.pieces(), piece: Bytes::new(), left: body.size }
+        Splitter { pieces: body.pieces(), piece: Bytes::new() }
     }
 
     /// Adds the next `size` bytes to `spool`.
@@ -24,14 +23,9 @@ impl Splitter {
                 self.piece = self.pieces.try_next().await?.ok_or(io::ErrorKind::UnexpectedEof)?;
             }
             let part = self.piece.split_to(size.min(self.piece.len() as u64) as usize);
-            (size, self.left) = (size - part.len() as u64, self.left - part.len() as u64);
+            size -= part.len() as u64;
             spool = spool.push(part).await?;
         }
         Ok(spool)
-    }
-
-    /// What `spool` holds, and then all that is left.
-    pub async fn rest_after(mut self, spool: Spool) -> io::Result<Body> {
-        Ok(self.take(self.left, spool).await?.finish())
     }
 }

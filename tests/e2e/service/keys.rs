@@ -93,6 +93,22 @@ impl Spelling {
 }
 
 #[test]
+fn bytecode_with_an_aligned_resource_hits_the_entry_of_its_text() {
+    let daemon = Daemon::start();
+    for alignment in [4_u32, 64, 4096, 65536] {
+        let text = format!(
+            r#"memref.global constant @w : memref<2xi32> = dense_resource<w>
+               {{-# dialect_resources: {{ builtin: {{ w: "0x{:08x}0100000002000000" }} }} #-}}"#,
+            alignment.swap_bytes()
+        );
+        daemon.write("k.mlir", &text);
+        daemon.write("k.mlirbc", mlir_opt(&daemon, &["--emit-bytecode"], text.as_bytes()));
+        let keys = ["k.mlir", "k.mlirbc"].map(|name| daemon.compile(name, "cpu", "k.o", &[]).ok().key());
+        assert_eq!(keys[0], keys[1], "{alignment}");
+    }
+}
+
+#[test]
 fn every_spelling_of_a_module_hits_after_a_restart_with_the_same_bytes() {
     let mut daemon = Daemon::start();
     daemon.write("first.mlir", loops(3));

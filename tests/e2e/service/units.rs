@@ -126,9 +126,15 @@ fn a_small_request_passes_a_module_of_many_units_whose_progress_a_terminal_shows
 
 #[test]
 fn the_time_limit_holds_for_all_units_together_and_each_try_gets_further() {
-    let daemon = Daemon::with_flags(&["--workers", "1", "--job-timeout", "2"]);
-    daemon.write("k.mlir", modules::functions(800).concat());
-    daemon.compile("k.mlir", "cpu", "k.o", &[]).fails(3, "time limit of 2 s");
+    let (unlimited, source) = (Daemon::with_flags(&["--workers", "1"]), modules::functions(800));
+    compile(&unlimited, &source, "cpu", &["--manifest", "k.json"]);
+    let manifest: Value = serde_json::from_slice(&unlimited.read("k.json")).unwrap();
+    // On any machine that is far more than one job takes, and far less than all do.
+    let limit = (manifest["compile_seconds"].as_f64().unwrap() / 3.0).to_string();
+
+    let daemon = Daemon::with_flags(&["--workers", "1", "--job-timeout", &limit]);
+    daemon.write("k.mlir", source.concat());
+    daemon.compile("k.mlir", "cpu", "k.o", &[]).fails(3, "time limit of");
     let first = stored_units(&daemon).len();
     daemon.compile("k.mlir", "cpu", "k.o", &[]);
     assert!(0 < first && first < stored_units(&daemon).len());

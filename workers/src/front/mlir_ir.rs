@@ -61,7 +61,12 @@ fn check_nesting(module: &Module) -> Result<()> {
 fn has_unreadable_map(op: Op) -> bool {
     let exprs = |(_, attr): (_, Attr)| attr.as_map().or_else(|| Some(attr.as_set()?.0));
     op.dialect() == "affine"
-        && op.attrs().into_iter().filter_map(exprs).flat_map(|exprs| exprs.list).any(|expr| expr.has_constant(i64::MIN))
+        && op
+            .attrs()
+            .into_iter()
+            .filter_map(exprs)
+            .flat_map(|exprs| exprs.list)
+            .any(|expr| expr.has_constant(i64::MIN))
 }
 
 /// Drops what tells a compiler what to do, where kiln decides: GPU targets and transform scripts.

@@ -12,10 +12,7 @@ use crate::{
 use bytes::Bytes;
 use kiln_proto::{Digest, v1::Manifest, worker};
 use prost::Message;
-use std::{
-    borrow::Cow,
-    collections::{BTreeSet, HashMap},
-};
+use std::collections::{BTreeSet, HashMap};
 
 /// As bufferization aligns constants.
 pub const DATA_ALIGNMENT: u32 = 64;
@@ -54,7 +51,7 @@ pub struct Data {
 pub struct Contents {
     pub data: Data,
     /// Repeated up to the data's size.
-    pub bytes: Cow<'static, [u8]>,
+    pub bytes: Bytes,
     /// Nothing can tell it from other data that borrows the same bytes.
     pub may_share: bool,
 }
@@ -85,8 +82,8 @@ pub fn share(module: &Module, request: &Request) -> Vec<String> {
 }
 
 impl Plan {
-    /// Appends it to `payload`, with all data that is exported or that some unit uses.
-    pub fn write(mut self, all: Vec<Contents>, payload: &mut Vec<u8>) {
+    /// Its bytes, and then those of all data that is exported or that some unit uses.
+    pub fn with_data(mut self, all: Vec<Contents>) -> Vec<Bytes> {
         self.hidden.sort();
         self.hidden.dedup();
         let (mut shared, mut blobs, mut end) = (HashMap::new(), Vec::new(), 0);
@@ -98,17 +95,14 @@ impl Plan {
                     end
                 };
                 if offset == end {
-                    blobs.push((data.size as usize / bytes.len(), bytes));
+                    let repeats = data.size as usize / bytes.len();
+                    blobs.push(if repeats == 1 { bytes } else { bytes.repeat(repeats).into() });
                     end += data.size;
                 }
                 self.data.push(Data { offset, ..data });
             }
         }
-        payload.extend(self.encode_length_delimited_to_vec());
-        payload.reserve_exact(end as usize);
-        for (repeats, bytes) in blobs {
-            (0..repeats).for_each(|_| payload.extend_from_slice(&bytes));
-        }
+        [vec![self.encode_length_delimited_to_vec().into()], blobs].concat()
     }
 }
 

@@ -17,6 +17,7 @@ use crate::{
     lower::{Input, kernel::Kernel},
     report::{Failure, Place, Result},
 };
+use bytes::Bytes;
 use kiln_proto::{v1, worker};
 use prost::Message;
 
@@ -52,7 +53,7 @@ struct Partition {
 }
 
 /// The units and the payload that holds them, or `None` for a module that is lowered whole.
-pub fn cut(input: &Input, request: &Request) -> Option<(worker::Cut, Vec<u8>)> {
+pub fn cut(input: &Input, request: &Request) -> Option<(worker::Cut, Vec<Bytes>)> {
     // With locations in its key, no unit would outlive an edit above it.
     if request.settings.debug_info || !backend::can_link(input, request) {
         return None;
@@ -62,7 +63,7 @@ pub fn cut(input: &Input, request: &Request) -> Option<(worker::Cut, Vec<u8>)> {
         Input::Llvm(module) => llvm_ir::cut(module, request)?,
         Input::Ptx(_) => return None,
     };
-    let (mut cut, mut payload) = (worker::Cut::default(), Vec::new());
+    let (mut cut, mut forms) = (worker::Cut::default(), Vec::new());
     for Unit { header, module, places } in units {
         let form = [header.encode_length_delimited_to_vec(), module].concat();
         let anchor = |place| if let Place::Anchor(index) = place { index } else { 0 };
@@ -71,10 +72,9 @@ pub fn cut(input: &Input, request: &Request) -> Option<(worker::Cut, Vec<u8>)> {
             anchors: places.into_iter().map(anchor).collect(),
         });
         plan.hidden.extend(header.hidden);
-        payload.extend(form);
+        forms.extend(form);
     }
-    plan.write(data, &mut payload);
-    Some((cut, payload))
+    Some((cut, [vec![forms.into()], plan.with_data(data)].concat()))
 }
 
 /// Reads a unit's form, and completes the request with it.

@@ -13,20 +13,21 @@ const LANDLOCK: ABI = ABI::V6;
 /// What programs need to start: the loader, libraries, and a shell for a tool that is a script.
 const SYSTEM: [&str; 7] = ["/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/libexec"];
 
+/// What every job may read. The daemon replaces a worker whose tools have moved.
+pub fn readable() -> Vec<PathBuf> {
+    SYSTEM.into_iter().map(PathBuf::from).chain(toolchain::files()).collect()
+}
+
 /// The rules that every job has. They are not in force yet.
 pub struct Rules(RulesetCreated);
 
 impl Rules {
-    pub fn new() -> Result<Rules, String> {
-        let readable = SYSTEM.into_iter().map(PathBuf::from).chain(toolchain::files());
-        let make = || -> Result<RulesetCreated, RulesetError> {
-            let rules = Ruleset::default()
-                .handle_access(AccessFs::from_all(LANDLOCK))?
-                .handle_access(AccessNet::from_all(LANDLOCK))?;
-            let rules = rules.scope(Scope::from_all(LANDLOCK))?.create()?;
-            rules.add_rules(path_beneath_rules(readable, AccessFs::from_read(LANDLOCK)))
-        };
-        make().map(Rules).map_err(|error| error.to_string())
+    pub fn new(readable: &[PathBuf]) -> Result<Rules, RulesetError> {
+        let rules = Ruleset::default()
+            .handle_access(AccessFs::from_all(LANDLOCK))?
+            .handle_access(AccessNet::from_all(LANDLOCK))?;
+        let rules = rules.scope(Scope::from_all(LANDLOCK))?.create()?;
+        rules.add_rules(path_beneath_rules(readable, AccessFs::from_read(LANDLOCK))).map(Rules)
     }
 
     pub fn restrict(self, scratch: &Path) -> Result<(), String> {

@@ -14,16 +14,37 @@ mod system_calls;
 
 use crate::report::{Failure, Result};
 use kiln_proto::worker::Confinement;
-use std::path::Path;
+use std::{
+    fmt::Display,
+    path::{Path, PathBuf},
+};
 
 /// Applies a layer, if `mode` asks for that. It may fail only where `mode` says so.
-fn apply<T>(mode: Confinement, layer: impl FnOnce() -> std::result::Result<T, String>) -> Result<Option<T>> {
+fn apply<T, E: Display>(
+    mode: Confinement,
+    layer: impl FnOnce() -> std::result::Result<T, E>,
+) -> Result<Option<T>> {
     match mode {
         Confinement::Off => Ok(None),
         Confinement::WherePossible => Ok(layer().ok()),
         Confinement::Required => layer()
             .map(Some)
             .map_err(|why| Failure::toolchain(format!("the worker cannot confine itself: {why}"))),
+    }
+}
+
+/// The part of the outer ring that the worker draws once, round itself and all its forks.
+pub struct Inherited {
+    mode: Confinement,
+    readable: Vec<PathBuf>,
+    /// A failure is for each job to report.
+    system_calls: Result<()>,
+}
+
+impl Inherited {
+    pub fn begin(mode: Confinement) -> Inherited {
+        let readable = files::readable();
+        Inherited { mode, readable, system_calls: apply(mode, system_calls::allow_for_worker).map(drop) }
     }
 }
 
@@ -35,10 +56,11 @@ pub struct Outer {
 
 impl Outer {
     /// It holds for this thread and all that it starts, so there must be no other yet.
-    pub fn begin(mode: Confinement) -> Result<Outer> {
-        let files = apply(mode, files::Rules::new)?;
-        apply(mode, system_calls::allow_for_tools)?;
-        Ok(Outer { mode, files })
+    pub fn begin(Inherited { mode, readable, system_calls }: &Inherited) -> Result<Outer> {
+        system_calls.clone()?;
+        let files = apply(*mode, || files::Rules::new(readable))?;
+        apply(*mode, system_calls::refuse_supervising)?;
+        Ok(Outer { mode: *mode, files })
     }
 
     /// Only the compiler's thread may have been started since, as it can name no file anyway.

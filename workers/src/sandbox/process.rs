@@ -7,7 +7,7 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions};
 use std::{
     alloc::{GlobalAlloc, Layout, System},
     ffi::CStr,
-    io::{self, Read, Write},
+    io::{self, Read},
     os::{
         fd::{AsRawFd, BorrowedFd},
         unix::{net::UnixStream, process::ExitStatusExt},
@@ -48,7 +48,8 @@ impl Fork {
     }
 
     pub fn begin(&mut self) -> io::Result<()> {
-        self.socket.write_all(&[1])
+        // The socket's own `write` is a `sendto`, which the worker may not call.
+        Ok(rustix::io::write(&self.socket, &[1]).map(drop)?)
     }
 
     /// Waits until it says that it is done, or ends by itself. If the pipe `replies` loses its reader first,
@@ -88,6 +89,15 @@ pub fn lead_group() -> io::Result<()> {
         rustix::process::setpgid(None, None)?;
     }
     Ok(())
+}
+
+/// Has the allocator tidy its lists now. Otherwise each fork would, and copy every page that they run through.
+pub fn tidy_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it has no preconditions.
+    unsafe {
+        libc::malloc_trim(0)
+    };
 }
 
 /// Ends the process at once: LLVM's destructors would only take time.

@@ -4,20 +4,21 @@
 
 use libc::*;
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    BpfProgram, Error, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 use std::collections::BTreeMap;
 
-/// A call is allowed if it meets any of its rules, or has none.
+/// A call meets these if it meets any of its own rules, or is listed with none.
 type Rules = BTreeMap<c_long, Vec<SeccompRule>>;
 
-/// Memory, time, signals to itself, and descriptors that are already open.
+/// Memory, time, signals to threads, and descriptors that are already open.
 #[rustfmt::skip]
 const COMPUTING: &[c_long] = &[
     SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise,
     SYS_futex, SYS_sched_yield, SYS_sched_getaffinity, SYS_restart_syscall,
     SYS_clock_gettime, SYS_clock_nanosleep, SYS_gettimeofday, SYS_getrusage, SYS_times, SYS_getrandom,
-    SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sigaltstack, SYS_getpid, SYS_gettid,
+    SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sigaltstack, SYS_getpid, SYS_gettid, SYS_tgkill,
     SYS_read, SYS_write, SYS_writev, SYS_lseek, SYS_fstat, SYS_close, SYS_exit, SYS_exit_group,
 ];
 
@@ -51,57 +52,61 @@ const OPENING: &[(c_long, u8)] = &[
     (SYS_open, 1),
 ];
 
-pub fn allow_for_tools() -> Result<(), String> {
-    let limited = limited_for_tools().map_err(|error| error.to_string())?;
-    allow(&[COMPUTING, RUNNING_TOOLS, OLDER].concat(), limited).map_err(|error| error.to_string())
-}
+/// What a worker needs beyond its jobs, to confine and to end them.
+const SUPERVISING: &[c_long] = &[SYS_landlock_create_ruleset, SYS_kill];
 
-pub fn allow_for_compiler() -> Result<(), String> {
-    allow(COMPUTING, Rules::new()).map_err(|error| error.to_string())
-}
+const REFUSAL: SeccompAction = SeccompAction::Errno(ENOSYS as u32);
 
-/// Linux honours `O_TRUNC` even where a file is opened only for reading, or for neither reading nor writing.
-/// Landlock before ABI 3 lets that through, so it may come only with write access, which every ABI checks.
-fn truncating_only_to_write(flags: u8) -> Result<Vec<SeccompRule>, seccompiler::BackendError> {
-    let rule = |(mask, value): (c_int, c_int)| {
-        let masked = SeccompCmpOp::MaskedEq(mask as u64);
-        SeccompRule::new(vec![SeccompCondition::new(flags, SeccompCmpArgLen::Dword, masked, value as u64)?])
-    };
-    [(O_TRUNC, 0), (O_ACCMODE, O_WRONLY), (O_ACCMODE, O_RDWR)].into_iter().map(rule).collect()
-}
-
-/// `fcntl` can also name a process for the kernel to signal when a descriptor is ready, which Landlock before
-/// ABI 6 lets through. So it may only copy descriptors and use their flags.
-fn only_copies_and_flags() -> Result<Vec<SeccompRule>, seccompiler::BackendError> {
-    let rule = |command: c_int| {
-        SeccompRule::new(vec![SeccompCondition::new(
-            1,
-            SeccompCmpArgLen::Dword,
-            SeccompCmpOp::Eq,
-            command as u64,
-        )?])
-    };
-    [F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_SETFL].into_iter().map(rule).collect()
-}
-
-fn limited_for_tools() -> Result<Rules, seccompiler::BackendError> {
+/// Forks inherit this long filter, so that the kernel compiles it once.
+pub fn allow_for_worker() -> Result<(), Error> {
     let mut rules = Rules::from([(SYS_fcntl, only_copies_and_flags()?)]);
     for &(call, flags) in OPENING {
         rules.insert(call, truncating_only_to_write(flags)?);
     }
-    Ok(rules)
+    allow(&[COMPUTING, RUNNING_TOOLS, OLDER, SUPERVISING].concat(), rules)
 }
 
-fn allow(calls: &[c_long], mut rules: Rules) -> Result<(), seccompiler::Error> {
-    // Calls that may have only one value in one argument: on itself, and on its own pipes.
-    let narrow = [(SYS_tgkill, 0, std::process::id().into()), (SYS_prlimit64, 0, 0), (SYS_ioctl, 1, FIONBIO)];
+/// Leaves a fork what its tools may do, and signals only to itself.
+pub fn refuse_supervising() -> Result<(), Error> {
+    let mut rules = Rules::from_iter(SUPERVISING.iter().map(|&call| (call, Vec::new())));
+    rules.insert(SYS_tgkill, vec![rule(0, SeccompCmpOp::Ne, std::process::id().into())?]);
+    apply(rules, SeccompAction::Allow, REFUSAL)
+}
+
+pub fn allow_for_compiler() -> Result<(), Error> {
+    allow(COMPUTING, Rules::new())
+}
+
+/// Linux honours `O_TRUNC` even where a file is opened only for reading, or for neither reading nor writing.
+/// Landlock before ABI 3 lets that through, so it may come only with write access, which every ABI checks.
+fn truncating_only_to_write(flags: u8) -> Result<Vec<SeccompRule>, Error> {
+    let masked =
+        |(mask, value): (c_int, c_int)| rule(flags, SeccompCmpOp::MaskedEq(mask as u64), value as u64);
+    [(O_TRUNC, 0), (O_ACCMODE, O_WRONLY), (O_ACCMODE, O_RDWR)].into_iter().map(masked).collect()
+}
+
+/// `fcntl` can also name a process for the kernel to signal when a descriptor is ready, which Landlock before
+/// ABI 6 lets through. So it may only copy descriptors and use their flags.
+fn only_copies_and_flags() -> Result<Vec<SeccompRule>, Error> {
+    let commands = [F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_SETFL];
+    commands.into_iter().map(|command| rule(1, SeccompCmpOp::Eq, command as u64)).collect()
+}
+
+fn rule(argument: u8, comparison: SeccompCmpOp, value: u64) -> Result<SeccompRule, Error> {
+    Ok(SeccompRule::new(vec![SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison, value)?])?)
+}
+
+fn allow(calls: &[c_long], mut rules: Rules) -> Result<(), Error> {
     rules.extend(calls.iter().map(|&call| (call, Vec::new())));
-    for (call, argument, value) in narrow {
-        let condition = SeccompCondition::new(argument, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, value)?;
-        rules.insert(call, vec![SeccompRule::new(vec![condition])?]);
+    // Calls that may have only one value in one argument: on itself, and on its own pipes.
+    for (call, argument, value) in [(SYS_prlimit64, 0, 0), (SYS_ioctl, 1, FIONBIO)] {
+        rules.insert(call, vec![rule(argument, SeccompCmpOp::Eq, value)?]);
     }
-    let otherwise = SeccompAction::Errno(ENOSYS as u32);
-    let filter =
-        SeccompFilter::new(rules, otherwise, SeccompAction::Allow, std::env::consts::ARCH.try_into()?)?;
+    apply(rules, REFUSAL, SeccompAction::Allow)
+}
+
+/// A call goes through only if every filter that was applied lets it.
+fn apply(rules: Rules, otherwise: SeccompAction, if_met: SeccompAction) -> Result<(), Error> {
+    let filter = SeccompFilter::new(rules, otherwise, if_met, std::env::consts::ARCH.try_into()?)?;
     seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
 }

@@ -5,7 +5,7 @@
 #include <llvm/ObjCopy/ConfigManager.h>
 #include <llvm/ObjCopy/ObjCopy.h>
 #include <llvm/Object/Binary.h>
-#include <spirv-tools/libspirv.h>
+#include <spirv-tools/libspirv.hpp>
 #include <spirv-tools/linker.hpp>
 
 LLD_HAS_DRIVER(elf)
@@ -23,14 +23,15 @@ bool kilnValidateSPIRV(const char *environment, const uint32_t *words, size_t co
   spv_target_env parsed;
   if (!spvParseTargetEnv(environment, &parsed))
     return false;
-  spv_context context = spvContextCreate(parsed);
-  spv_diagnostic diagnostic = nullptr;
-  bool valid = spvValidateBinary(context, words, count, &diagnostic) == SPV_SUCCESS;
-  if (diagnostic)
-    write({diagnostic->error, strlen(diagnostic->error)}, data);
-  spvDiagnosticDestroy(diagnostic);
-  spvContextDestroy(context);
-  return valid;
+  spvtools::SpirvTools tools(parsed);
+  spvtools::ValidatorOptions options;
+  // Making the names for its messages distinct takes time that grows with the square of their number.
+  options.SetFriendlyNames(false);
+  tools.SetMessageConsumer([&](spv_message_level_t level, auto, auto &, const char *message) {
+    if (level <= SPV_MSG_ERROR)
+      write({message, strlen(message)}, data);
+  });
+  return tools.Validate(words, count, options);
 }
 
 bool kilnLinkSPIRV(const uint32_t *const *modules, const size_t *sizes, size_t count, MlirStringCallback write,

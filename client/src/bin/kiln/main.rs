@@ -12,6 +12,7 @@ mod explain;
 mod fetch;
 mod list;
 mod local;
+mod math;
 mod options;
 mod outputs;
 mod progress;
@@ -25,6 +26,7 @@ mod terminal;
 mod verify;
 
 use clap::{Parser, Subcommand};
+use futures_util::future::LocalBoxFuture;
 use kiln::{Address, Client, Config, Credentials, Error, Fault};
 use std::{process::ExitCode, time::Duration};
 
@@ -145,24 +147,30 @@ async fn run(cli: Cli) -> Exit {
     let notice = |error: &Error| terminal::say("warning", &format!("{error}; using the local daemon"));
     let client = &Client::new(config.fallback(!cli.no_fallback).on_fallback(notice));
     match cli.command {
-        Command::Compile(args) => compile::run(client, args).await,
-        Command::Run(args) => run::run(client, *args).await,
-        Command::Exec(args) => exec::run(client, args, cli.no_fallback).await,
-        Command::Fetch(args) => fetch::run(client, args).await,
-        Command::Show(args) => show::run(client, args).await,
-        Command::List(args) => list::run(client, args).await,
-        Command::Evict(args) => evict::run(client, args).await,
-        Command::Explain(args) => explain::run(client, args).await,
-        Command::Verify(args) => verify::run(client, args).await,
-        Command::Export(args) => bundle::export(client, args).await,
-        Command::Import(args) => bundle::import(client, args).await,
-        Command::Stats(args) => stats::run(client, args).await,
-        Command::Targets(args) => targets::run(client, args).await,
-        Command::Doctor(args) => doctor::run(client, args).await,
-        Command::Stop => stop::run(client).await,
+        Command::Compile(args) => apart(|| compile::run(client, args)).await,
+        Command::Run(args) => apart(|| run::run(client, *args)).await,
+        Command::Exec(args) => apart(|| exec::run(client, args, cli.no_fallback)).await,
+        Command::Fetch(args) => apart(|| fetch::run(client, args)).await,
+        Command::Show(args) => apart(|| show::run(client, args)).await,
+        Command::List(args) => apart(|| list::run(client, args)).await,
+        Command::Evict(args) => apart(|| evict::run(client, args)).await,
+        Command::Explain(args) => apart(|| explain::run(client, args)).await,
+        Command::Verify(args) => apart(|| verify::run(client, args)).await,
+        Command::Export(args) => apart(|| bundle::export(client, args)).await,
+        Command::Import(args) => apart(|| bundle::import(client, args)).await,
+        Command::Stats(args) => apart(|| stats::run(client, args)).await,
+        Command::Targets(args) => apart(|| targets::run(client, args)).await,
+        Command::Doctor(args) => apart(|| doctor::run(client, args)).await,
+        Command::Stop => apart(|| stop::run(client)).await,
         Command::Completions(args) => completions::run(args),
-        Command::Local(args) => local::run(args).await,
+        Command::Local(args) => apart(|| local::run(args)).await,
     }
+}
+
+/// Keeps a subcommand's state off the stack of all the others, where each page would cost a fault.
+#[inline(never)]
+fn apart<'a, F: Future<Output = Exit> + 'a>(start: impl FnOnce() -> F) -> LocalBoxFuture<'a, Exit> {
+    Box::pin(start())
 }
 
 fn usage(message: impl Into<String>) -> Error {

@@ -8,3 +8,4 @@ mod process;
 pub use limits::Limits;
 pub use pool::{Done, Pool};
 pub use process::MAX_RESULT_BYTES;
+pub(crate) use process::Part;

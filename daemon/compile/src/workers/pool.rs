@@ -3,7 +3,7 @@
 use super::{
     confinement,
     limits::Limits,
-    process::{Broken, MAX_RESULT_BYTES, Worker},
+    process::{Broken, MAX_RESULT_BYTES, Part, Worker},
 };
 use crate::{plan::Plan, toolchain::Tools};
 use bytesize::ByteSize;
@@ -88,18 +88,23 @@ impl Pool {
 
     /// Runs one step on a worker with the plan's tools, as soon as one is free.
     pub(crate) async fn run(&self, step: Step, plan: &Plan, input: Body) -> Result<Done, Failure> {
-        let done = self.run_job(Job { step: step.into(), ..Default::default() }, plan, input).await;
+        let done = self.run_job(Job { step: step.into(), ..Default::default() }, plan, &[input.into()]).await;
         let is_whole = step == Step::Lower && !done.as_ref().is_ok_and(|done| done.reply.cut.is_some());
         self.units_compiled.add((is_whole || step == Step::LowerUnit).into());
         done
     }
 
-    pub(crate) async fn link(&self, plan: &Plan, pieces: Vec<Piece>, input: Body) -> Result<Done, Failure> {
+    pub(crate) async fn link(
+        &self,
+        plan: &Plan,
+        pieces: Vec<Piece>,
+        input: &[Part],
+    ) -> Result<Done, Failure> {
         self.run_job(Job { step: Step::Link.into(), pieces, ..Default::default() }, plan, input).await
     }
 
     /// `job` has only what is particular to its step.
-    async fn run_job(&self, job: Job, plan: &Plan, input: Body) -> Result<Done, Failure> {
+    async fn run_job(&self, job: Job, plan: &Plan, input: &[Part]) -> Result<Done, Failure> {
         let no_tools = || Failure::new(Fault::Unavailable, "this daemon has no workers for the target");
         let (recipe, tools) = (&plan.recipe, plan.tools.as_ref().ok_or_else(no_tools)?);
         let stopping = |_| Failure::new(Fault::Unavailable, "the daemon is stopping");
@@ -116,13 +121,13 @@ impl Pool {
         self.compiles.add((step == Step::Lower).into());
 
         let was_warm = reserved.worker.is_some();
-        let mut done = self.attempt_with_room(&mut reserved, &mut job, tools, &input).await;
+        let mut done = self.attempt_with_room(&mut reserved, &mut job, tools, input).await;
         // Something may have killed it while it was idle; only a new worker's death is the job's.
         if was_warm
             && reserved.worker.is_none()
             && done.as_ref().is_err_and(|failure| failure.fault == Fault::Crash)
         {
-            done = self.attempt_with_room(&mut reserved, &mut job, tools, &input).await;
+            done = self.attempt_with_room(&mut reserved, &mut job, tools, input).await;
         }
         if let Err(Failure {
             fault: fault @ (Fault::Crash | Fault::Timeout | Fault::OutOfMemory),
@@ -132,7 +137,7 @@ impl Pool {
         {
             self.crashes.add(1);
             let (fault, target) = (fault.name(), recipe.target.to_string());
-            tracing::warn!(fault, target, step = step.as_str_name(), input = %input.digest, ?summary, "a job died");
+            tracing::warn!(fault, target, step = step.as_str_name(), input = %input[0].body.digest, ?summary, "a job died");
         }
         // The result would be stored under the old tools' fingerprint, whichever tools made it.
         if !tools.unchanged() {
@@ -159,7 +164,7 @@ impl Pool {
         reserved: &mut Reservation<'_>,
         job: &mut Job,
         tools: &Tools,
-        input: &Body,
+        input: &[Part],
     ) -> Result<Done, Failure> {
         let make = |place: &Path| tempfile::Builder::new().prefix("kiln-job").tempdir_in(place);
         let (mut folder, mut place) = self.scratch.make(0, 0, make)?;
@@ -180,7 +185,7 @@ impl Pool {
         reserved: &mut Reservation<'_>,
         job: &Job,
         tools: &Tools,
-        input: &Body,
+        input: &[Part],
     ) -> Result<Done, Failure> {
         let mut worker = match reserved.worker.take() {
             Some(worker) => worker,

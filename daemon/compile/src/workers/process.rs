@@ -1,15 +1,19 @@
 //! One `kiln-worker serve` process: a slot for one job at a time.
 
 use crate::worker_command::command;
-use futures_util::TryStreamExt;
+use bytes::Bytes;
+use futures_util::{TryFutureExt, TryStreamExt};
 use kiln_proto::{
     CHUNK_BYTES,
     worker::{self, Confinement, Job, PREFIX_LENGTH, Reply},
 };
 use kiln_store::{Body, Scratch, Spool};
 use prost::Message;
-use rustix::process::{Pid, Signal, kill_process_group};
-use std::{io, path::Path, process::ExitStatus, time::Duration};
+use rustix::{
+    pipe::fcntl_setpipe_size,
+    process::{Pid, Signal, kill_process_group},
+};
+use std::{io, os::fd::AsFd, path::Path, process::ExitStatus, time::Duration};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     process::{Child, ChildStderr, ChildStdin, ChildStdout},
@@ -21,6 +25,8 @@ const MAX_HEADER_BYTES: usize = 512 << 20;
 /// The largest artifact or canonical form, whatever the flags say.
 pub const MAX_RESULT_BYTES: u64 = 4 << 30;
 const STDERR_TAIL_BYTES: usize = 1500;
+/// Four times the usual. Those of 64 workers then take half of a user's default quota.
+const PIPE_BYTES: usize = 256 << 10;
 
 /// How long a worker whose pipes have closed may take to exit.
 const EXIT_PATIENCE: Duration = Duration::from_secs(10);
@@ -37,6 +43,18 @@ pub enum Broken {
     },
     /// The daemon's own files failed.
     Io(io::Error),
+}
+
+/// A part of a job's payload: a body from `start` on.
+pub struct Part {
+    pub body: Body,
+    pub start: u64,
+}
+
+impl From<Body> for Part {
+    fn from(body: Body) -> Part {
+        Part { body, start: 0 }
+    }
 }
 
 pub struct Worker {
@@ -57,6 +75,10 @@ impl Worker {
         else {
             return Err(io::Error::other("it has no pipes"));
         };
+        // Where the user's pipes have used up their quota, these only stay small.
+        for pipe in [stdin.as_fd(), stdout.as_fd()] {
+            let _ = fcntl_setpipe_size(pipe, PIPE_BYTES);
+        }
         tracing::debug!(pid = child.id(), "started a worker");
         let group = child.id().and_then(|pid| Pid::from_raw(pid as i32));
         Ok(Worker { generation, child, stdin, stdout, stderr, group })
@@ -70,7 +92,7 @@ impl Worker {
     pub async fn run(
         &mut self,
         job: &Job,
-        input: &Body,
+        input: &[Part],
         scratch: &Scratch,
         limit: Duration,
         max_artifact: u64,
@@ -132,11 +154,15 @@ fn died(_: impl std::error::Error) -> Broken {
     Broken::Died { status: None, stderr: String::new() }
 }
 
-async fn send(pipe: &mut ChildStdin, job: &Job, input: &Body) -> Result<(), Broken> {
-    pipe.write_all(&worker::frame_head(job, input.size)).await.map_err(died)?;
-    let mut chunks = input.pieces();
-    while let Some(chunk) = chunks.try_next().await.map_err(Broken::Io)? {
-        pipe.write_all(&chunk).await.map_err(died)?;
+async fn send(pipe: &mut ChildStdin, job: &Job, input: &[Part]) -> Result<(), Broken> {
+    let size = input.iter().map(|part| part.body.size - part.start).sum();
+    pipe.write_all(&worker::frame_head(job, size)).await.map_err(died)?;
+    for part in input {
+        let (mut chunks, mut to_skip) = (part.body.pieces(), part.start as usize);
+        while let Some(chunk) = chunks.try_next().await.map_err(Broken::Io)? {
+            pipe.write_all(chunk.get(to_skip..).unwrap_or_default()).await.map_err(died)?;
+            to_skip = to_skip.saturating_sub(chunk.len());
+        }
     }
     Ok(())
 }
@@ -160,13 +186,19 @@ async fn receive(
         return Err(Broken::TooLarge { is_artifact });
     }
 
-    let mut spool = Spool::new(scratch);
-    while spool.size() < size {
-        let mut chunk = vec![0; (size - spool.size()).min(CHUNK_BYTES as u64) as usize];
-        pipe.read_exact(&mut chunk).await.map_err(died)?;
-        spool = spool.push(chunk.into()).await.map_err(Broken::Io)?;
+    // Each chunk arrives while the one before it is hashed and written.
+    let (mut spool, mut chunk) = (Spool::new(scratch), next_chunk(pipe, size).await?);
+    while !chunk.is_empty() {
+        let left = size - spool.size() - chunk.len() as u64;
+        (spool, chunk) = tokio::try_join!(spool.push(chunk).map_err(Broken::Io), next_chunk(pipe, left))?;
     }
     Ok((reply, spool.finish()))
+}
+
+async fn next_chunk(pipe: &mut ChildStdout, left: u64) -> Result<Bytes, Broken> {
+    let mut chunk = vec![0; left.min(CHUNK_BYTES as u64) as usize];
+    pipe.read_exact(&mut chunk).await.map_err(died)?;
+    Ok(chunk.into())
 }
 
 /// Keeps the pipe empty, so that a talkative job does not block.

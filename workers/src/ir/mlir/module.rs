@@ -10,9 +10,12 @@ use crate::{
     report::{self, Failure, Result},
 };
 use kiln_llvm_sys as sys;
-use std::{cell::Cell, ffi::c_void};
+use std::{cell::Cell, ffi::c_void, iter};
 
 const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
+
+/// The reader wants bytecode at an address that is aligned as each resource in it is.
+const BYTECODE_ALIGNMENT: usize = 64 << 10;
 
 pub struct Module(sys::MlirOperation);
 
@@ -28,9 +31,14 @@ impl Drop for Module {
 }
 
 pub(super) fn parse(mut source: Vec<u8>, name: &str, physical_locations: bool) -> sys::MlirOperation {
-    let length = source.len();
+    let mut start = 0;
+    if Module::is_bytecode(&source) {
+        source.reserve_exact(BYTECODE_ALIGNMENT);
+        start = source.as_ptr().align_offset(BYTECODE_ALIGNMENT);
+        source.splice(..0, iter::repeat_n(0, start));
+    }
     source.push(0);
-    ffi!(kilnParse(context(), text(&source[..length]), text(name), physical_locations))
+    ffi!(kilnParse(context(), text(&source[start..source.len() - 1]), text(name), physical_locations))
 }
 
 impl Module {

@@ -15,7 +15,10 @@ fn takes_plain_layout(ty: Type) -> bool {
 /// The sizes of a ranked memref.
 fn sizes<'m>(at: Builder<'m>, memref: Value<'m>) -> Vec<Value<'m>> {
     let ask = |axis| at.value("memref.dim", &[memref, at.index(axis)], Type::index());
-    (0..).zip(memref.ty().shape()).map(|(axis, size)| size.map_or_else(|| ask(axis), |n| at.index(n))).collect()
+    (0..)
+        .zip(memref.ty().shape())
+        .map(|(axis, size)| size.map_or_else(|| ask(axis), |n| at.index(n)))
+        .collect()
 }
 
 /// A new buffer, and a view of it that has the type `ty`, of a strided layout.
