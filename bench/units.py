@@ -127,21 +127,25 @@ def weights(bench: Bench) -> Iterator[str]:
 
 
 def scaling(bench: Bench) -> Iterator[str]:
-    def processor_time(text: str, target: str) -> float:
+    def processor_time(text: str, target: str, repeats: int) -> float:
         daemon = bench.daemon(f"cache{random.getrandbits(48)}", "--workers", "1")
-        compile_time(daemon, text, target)
+        command = daemon.command("compile", write("k.mlir", text), "-t", target, "-o", "ours", "--json")
+        for _ in range(repeats):
+            run(*daemon.command("evict", json.loads(run(*command))["key"]))
+        daemon.expect(compiles=repeats)
         usage = daemon.stop()
-        return usage.ru_utime + usage.ru_stime
+        return (usage.ru_utime + usage.ru_stime) / repeats
 
-    shapes: list[tuple[str, Callable[[int], str], int]] = [
-        ("kernels", lambda count: modules.gpu_kernels(range(count)), 100),
-        ("nested conditions", modules.nested_kernel, 40),
-        ("ops in a chain", modules.chain_kernel, 1000),
+    # A short compile is repeated, since it takes less than the start of a worker varies.
+    shapes: list[tuple[str, Callable[[int], str], int, int]] = [
+        ("kernels", lambda count: modules.gpu_kernels(range(count)), 100, 1),
+        ("nested conditions", modules.nested_kernel, 40, 8),
+        ("ops in a chain", modules.chain_kernel, 1000, 3),
     ]
     for target in TARGETS:
-        for what, module, count in shapes:
+        for what, module, count, repeats in shapes:
             sides = [
-                lambda _, n=n, module=module, target=target: processor_time(module(n), target)
+                lambda _, text=module(n), target=target, repeats=repeats: processor_time(text, target, repeats)
                 for n in (1, count, 10 * count)
             ]
             start, few, many = medians(3, *sides)

@@ -73,8 +73,10 @@ fn a_library_supplies_missing_symbols_and_overrides_the_runtime() {
     );
     daemon.write(
         "mine.c",
-        "#include <stdio.h>
-         long left(void) { return 4; }
+        "#include <math.h>
+         #include <stdio.h>
+         volatile double cube = 64;
+         long left(void) { return lround(cbrt(cube)); }
          long right(void) { return 5; }
          void printI64(long value) { printf(\"<%ld>\", value); }",
     );

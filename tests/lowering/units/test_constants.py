@@ -4,6 +4,7 @@ import ctypes
 
 import numpy as np
 import pytest
+from harness import tool
 from unit_harness import dense, exported, in_units, write
 
 
@@ -46,7 +47,8 @@ def test_other_weights_compile_no_code_however_they_are_spelt(kiln):
             np.testing.assert_array_equal(y, weights @ x + bias)
 
 
-def test_globals_that_are_data_keep_their_symbols_and_their_own_memory(kiln):
+@pytest.mark.parametrize("kind, linker", [("so", None), ("obj", "bfd"), ("obj", "lld")])
+def test_globals_that_are_data_keep_their_symbols_and_their_own_memory(kiln, kind, linker):
     values = np.arange(40_000, dtype=np.int32)
     ty = "memref<40000xi32>"
     text = f"""memref.global @first : {ty} = {dense(values)} {{alignment = 4096}}
@@ -54,10 +56,13 @@ def test_globals_that_are_data_keep_their_symbols_and_their_own_memory(kiln):
         memref.global constant @sevens : {ty} = dense<7>
         memref.global "private" constant @unused : {ty} = {dense(values + 1)}
         llvm.mlir.global external constant @third({dense(values)} : tensor<40000xi32>) : !llvm.array<40000 x i32>"""
-    artifact, _ = in_units(kiln, write(kiln, text), "cpu", "so", least=1)
+    artifact, _ = in_units(kiln, write(kiln, text), "cpu", kind, least=1)
     assert exported(artifact.path) == ["first", "second", "sevens", "third"]
     assert artifact.path.stat().st_size < 4.2 * values.nbytes
-    library = ctypes.CDLL(str(artifact.path))
+    path = kiln.folder / "linked.so" if linker else artifact.path
+    if linker:
+        tool("clang-22", "-shared", f"-fuse-ld={linker}", "-Wl,--fatal-warnings", artifact.path, "-o", path)
+    library = ctypes.CDLL(str(path))
     first, second, sevens, third = (
         np.ctypeslib.as_array((ctypes.c_int32 * len(values)).in_dll(library, name)) for name in exported(artifact.path)
     )

@@ -1,29 +1,23 @@
 //! Linking ELF objects, with lld.
 
-use super::plan::{self, Data};
+use super::{
+    data::{self, Room},
+    plan::{self, Data},
+};
 use crate::{
     ir::llvm,
     report::{Failure, Result},
     sandbox::broker,
 };
 use bytes::Bytes;
-use object::{
-    Architecture, BinaryFormat, Endianness, LittleEndian, Object, ObjectSection, ObjectSymbol, SectionKind,
-    SymbolFlags, SymbolKind, SymbolScope, elf, pod, write,
-};
+use object::{LittleEndian, Object, ObjectSymbol, elf, pod};
 use std::{
-    collections::HashMap,
     env,
     fs::{self, File},
-    io::BufWriter,
-    os::unix::fs::FileExt,
     path::Path,
 };
 
-type Header = elf::FileHeader64<LittleEndian>;
-
-/// The linker keeps a feature such as branch protection only if every object claims it in this note.
-const PROPERTIES: &str = ".note.gnu.property";
+pub type Header = elf::FileHeader64<LittleEndian>;
 
 /// What to link. There is at least one object.
 #[derive(Default)]
@@ -68,13 +62,16 @@ pub fn shared_object(
     flags: &[&'static str],
     scratch: &Path,
 ) -> Result<Vec<u8>> {
-    link(inputs, needed, [&["-shared"], flags].concat(), scratch)
+    link(inputs, Room::Filled, needed, [&["-shared"], flags].concat(), scratch)
 }
 
 /// One object, in which what units have shared as `hidden` is local again.
 pub fn one_object(inputs: Objects, hidden: &[String], scratch: &Path) -> Result<Vec<u8>> {
-    let object = link(inputs, Vec::new(), vec!["--relocatable"], scratch)?;
-    rename(object, &Vec::from_iter(hidden.iter().map(|name| (plan::symbol(name), name.clone()))), true)
+    let data = inputs.data.clone();
+    let object = link(inputs, Room::Empty, Vec::new(), vec!["--relocatable"], scratch)?;
+    let places = data::find_places(&object, data);
+    let renames = Vec::from_iter(hidden.iter().map(|name| (plan::symbol(name), name.clone())));
+    Ok(data::fill(rename(object, &renames, true)?, places))
 }
 
 /// Gives each symbol of `renames` the name beside it, and if so asked makes it local.
@@ -88,6 +85,7 @@ pub fn rename(object: Vec<u8>, renames: &[(String, String)], localize: bool) -> 
 
 fn link(
     inputs: Objects,
+    room: Room,
     needed: Vec<&'static str>,
     flags: Vec<&'static str>,
     scratch: &Path,
@@ -96,7 +94,7 @@ fn link(
     broker::call(move || {
         env::set_current_dir(scratch)?;
         needed.iter().try_for_each(|name| fs::write(name, empty_library(&inputs.objects[0])))?;
-        let files = inputs.write()?;
+        let files = inputs.write(room)?;
         // Without the second flag, the input could name a file of the toolchain to be linked in.
         let always = ["--threads=1", "--no-dependent-libraries", "-o", "linked.out"];
         let files = Vec::from_iter(files.iter().map(String::as_str));
@@ -110,60 +108,14 @@ fn link(
 
 impl Objects {
     /// Gives the files' names, and frees the memory before lld needs as much.
-    fn write(self) -> Result<Vec<String>> {
+    fn write(self, room: Room) -> Result<Vec<String>> {
         let mut names = Vec::from_iter((0..self.objects.len()).map(|index| format!("unit{index}.o")));
         names.iter().zip(&self.objects).try_for_each(|(name, object)| fs::write(name, object))?;
         if !self.data.is_empty() || self.note.is_some() {
             names.push("data.o".into());
-            self.write_data(&File::create("data.o")?)?;
+            data::write(&self, room, &File::create("data.o")?)?;
         }
         Ok(names)
-    }
-
-    fn write_data(&self, file: &File) -> Result<()> {
-        // It has no relocations, so only its header depends on the machine.
-        let mut object = write::Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
-        let first = parse(&self.objects[0]);
-        let properties = first.section_by_name(PROPERTIES).and_then(|section| section.data().ok());
-        for (name, contents, alignment) in [(PROPERTIES, properties, 8), (".note", self.note.as_deref(), 4)] {
-            let Some(contents) = contents else { continue };
-            let section = object.add_section(Vec::new(), name.into(), SectionKind::Note);
-            object.section_mut(section).flags = object::SectionFlags::Elf { sh_flags: elf::SHF_ALLOC.into() };
-            object.set_section_data(section, contents, alignment);
-        }
-        let mut sections = HashMap::new();
-        for (data, bytes) in &self.data {
-            let section = *sections.entry(data.offset).or_insert_with(|| {
-                let (name, kind) = if data.is_writable {
-                    (".data", SectionKind::Data)
-                } else {
-                    (".rodata", SectionKind::ReadOnlyData)
-                };
-                let section = object.add_section(Vec::new(), name.into(), kind);
-                object.set_section_data(section, &bytes[..], data.alignment.into());
-                section
-            });
-            object.add_symbol(write::Symbol {
-                name: data.symbol().into(),
-                value: 0,
-                size: data.size,
-                kind: SymbolKind::Data,
-                scope: if data.is_exported { SymbolScope::Dynamic } else { SymbolScope::Linkage },
-                weak: false,
-                section: write::SymbolSection::Section(section),
-                flags: SymbolFlags::None,
-            });
-        }
-        let mut writer = BufWriter::new(file);
-        object.write_stream(&mut writer).map_err(|error| std::io::Error::other(error.to_string()))?;
-        writer.into_inner().map_err(|error| error.into_error())?;
-        let model = first.elf_header();
-        let machine: [(usize, &[u8]); 3] = [
-            (0, &pod::bytes_of(model)[..size_of::<elf::Ident>()]),
-            (std::mem::offset_of!(Header, e_machine), pod::bytes_of(&model.e_machine)),
-            (std::mem::offset_of!(Header, e_flags), pod::bytes_of(&model.e_flags)),
-        ];
-        Ok(machine.into_iter().try_for_each(|(offset, bytes)| file.write_all_at(bytes, offset as u64))?)
     }
 }
 

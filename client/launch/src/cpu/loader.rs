@@ -49,7 +49,12 @@ impl Loaded {
         // A crash must not lose what was printed before it, such as the message of an assertion.
         // SAFETY: C's stdout is always valid, and without a buffer of ours this only sets its mode.
         unsafe { libc::setvbuf(stdout, ptr::null_mut(), libc::_IOLBF, 0) };
-        let mut libraries = paths.iter().map(|path| open_library(path)).collect::<Result<Vec<_>>>()?;
+        // A user's library may call math functions without being linked to their library.
+        let mut libraries =
+            vec![open("libm.so.6".as_ref(), RTLD_LAZY | RTLD_GLOBAL).map_err(Error::machine)?];
+        for path in paths {
+            libraries.push(open_library(path)?);
+        }
         let runtime = in_memory(if program.index_bits() == 32 { RUNTIME_32 } else { RUNTIME_64 })?;
         let no_runtime = |error| Error::machine(format!("cannot load code from memory: {error}"));
         libraries.push(open(&path_of(&runtime), RTLD_NOW | RTLD_GLOBAL).map_err(no_runtime)?);
