@@ -145,8 +145,8 @@ def scaling(bench: Bench) -> Iterator[str]:
     for target in TARGETS:
         for what, module, count, repeats in shapes:
             sides = [
-                lambda _, text=module(n), target=target, repeats=repeats: processor_time(text, target, repeats)
-                for n in (1, count, 10 * count)
+                lambda _, text=text, target=target, repeats=repeats: processor_time(text, target, repeats)
+                for text in map(module, (1, count, 10 * count))
             ]
             start, few, many = medians(3, *sides)
             yield time_ratio(f"CPU for {10 * count} {what}, `{target}`", many - start, f"{count}", few - start, 12)

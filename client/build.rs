@@ -1,4 +1,5 @@
-//! Links the unwinder and `math.rs` into the command. Loading `libgcc_s.so` and `libm.so` would take a fifth of a hit.
+//! Links the unwinder into the command, and sends its math calls to `math.rs`. Loading `libgcc_s.so` and `libm.so` for
+//! them would slow each hit.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

@@ -95,7 +95,7 @@ impl Spelling {
 #[test]
 fn bytecode_with_an_aligned_resource_hits_the_entry_of_its_text() {
     let daemon = Daemon::start();
-    for alignment in [4_u32, 64, 4096, 65536] {
+    let write = |alignment: u32| {
         let text = format!(
             r#"memref.global constant @w : memref<2xi32> = dense_resource<w>
                {{-# dialect_resources: {{ builtin: {{ w: "0x{:08x}0100000002000000" }} }} #-}}"#,
@@ -103,9 +103,14 @@ fn bytecode_with_an_aligned_resource_hits_the_entry_of_its_text() {
         );
         daemon.write("k.mlir", &text);
         daemon.write("k.mlirbc", mlir_opt(&daemon, &["--emit-bytecode"], text.as_bytes()));
+    };
+    for alignment in [4, 64, 4096, 1 << 16] {
+        write(alignment);
         let keys = ["k.mlir", "k.mlirbc"].map(|name| daemon.compile(name, "cpu", "k.o", &[]).ok().key());
         assert_eq!(keys[0], keys[1], "{alignment}");
     }
+    write(1 << 17);
+    daemon.compile("k.mlirbc", "cpu", "k.o", &[]).fails(1, "aligned to more than 64 KiB");
 }
 
 #[test]

@@ -3,8 +3,45 @@
 // run: --entry choose --workgroup-size 3
 // arg: out = np.zeros((3, 2), i32)
 // expect: out = [[10 + 3 * 1, 20 + 3 * 2], [10 * 2**3, 20 * 2**3], [10 * 2**3, 20 * 2**3]]
+//
+// run: --entry outside --workgroup-size 3
+// arg: out = np.zeros(3, i32)
+// expect: out = [3 * 1, 3 * 3, 3 * 4]
 
 gpu.module @m {
+  // These have dynamic sizes, so a copy would need a heap.
+  gpu.func @outside(%out: memref<3xi32>) kernel {
+    %i = gpu.thread_id x
+    %c0 = arith.constant 0 : index
+    %c1 = arith.constant 1 : index
+    %c3 = arith.constant 3 : index
+    %size = arith.addi %i, %c1 : index
+    %is_first = arith.cmpi eq, %i, %c0 : index
+    %numbers = arith.constant dense<[1, 2, 3, 4]> : tensor<4xi32>
+    %front = tensor.extract_slice %numbers[0] [%size] [1] : tensor<4xi32> to tensor<?xi32>
+    %back = tensor.extract_slice %numbers[1] [%size] [1] : tensor<4xi32> to tensor<?xi32>
+    %zero = arith.constant 0 : i32
+    %zeros = tensor.splat %zero : tensor<3xi32>
+    %start = tensor.extract_slice %zeros[0] [%size] [1] : tensor<3xi32> to tensor<?xi32>
+    %last = scf.for %trip = %c0 to %c3 step %c1 iter_args(%total = %start) -> tensor<?xi32> {
+      %next = scf.execute_region -> tensor<?xi32> {
+        cf.cond_br %is_first, ^add(%front : tensor<?xi32>), ^add(%back : tensor<?xi32>)
+      ^add(%chosen: tensor<?xi32>):
+        %x = tensor.extract %chosen[%i] : tensor<?xi32>
+        %y = tensor.extract %total[%i] : tensor<?xi32>
+        %sum = arith.addi %x, %y : i32
+        %updated = tensor.insert %sum into %total[%i] : tensor<?xi32>
+        cf.br ^end(%updated : tensor<?xi32>)
+      ^end(%passed: tensor<?xi32>):
+        scf.yield %passed : tensor<?xi32>
+      }
+      scf.yield %next : tensor<?xi32>
+    }
+    %result = tensor.extract %last[%i] : tensor<?xi32>
+    memref.store %result, %out[%i] : memref<3xi32>
+    gpu.return
+  }
+
   gpu.func @choose(%out: memref<3x2xi32>) kernel {
     %i = gpu.thread_id x
     %case = arith.index_cast %i : index to i32

@@ -72,6 +72,17 @@ def test_globals_that_are_data_keep_their_symbols_and_their_own_memory(kiln, kin
         np.testing.assert_array_equal(actual, expected)
 
 
+@pytest.mark.parametrize("section", [".rodata", ".rodata.kiln", "kiln.rodata"])
+def test_data_overwrites_no_section_of_an_object(kiln, section):
+    text = f"""@large = constant [120000 x i8] c"{"ab" * 60_000}"
+        $kiln = comdat any
+        @kiln = linkonce_odr constant [4 x i8] c"mine", comdat
+        define ptr @address() {{ ret ptr @kiln }}
+        define i32 @f() section "{section}" {{ ret i32 305419896 }}"""
+    contents = in_units(kiln, write(kiln, text), "cpu", "obj", least=1)[0].path.read_bytes()
+    assert all(part in contents for part in [b"ab" * 60_000, b"mine", (305419896).to_bytes(4, "little")])
+
+
 def users_of(global_name, ty, space=""):
     """Kernels that read a global."""
     kernel = f"""gpu.func @kN(%x: memref<?xf32>) kernel {{

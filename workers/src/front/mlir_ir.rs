@@ -25,12 +25,13 @@ pub fn make(mut input: Vec<u8>, request: &Request) -> Result<(Vec<u8>, Vec<Place
     }
     module.verify()?;
     drop_directions(&module, keep_locations);
+    // All of them, since one that stays would need the others' loops and symbols.
     if module.op().walk().into_iter().any(has_unreadable_map) {
         lower::affine::lower(&mut module, request)?;
     }
 
     let places: Vec<Place> = module.op().walk().into_iter().map(Op::place).collect();
-    let module = respell::through_text(module, request);
+    let module = respell::through_text(module, request)?;
     if !keep_locations {
         module.op().relocate(|_| Location::unknown());
     }
@@ -100,7 +101,11 @@ fn drop_directions(module: &Module, keep_locations: bool) {
 fn explain(failure: Failure, is_bytecode: bool) -> Failure {
     let message = failure.diagnostic().message;
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
-    if is_bytecode {
+    if says(&["expected section alignment"]) {
+        Failure::input(
+            "the bytecode has a resource that is aligned to more than 64 KiB; try the module as text",
+        )
+    } else if is_bytecode {
         failure.note("the bytecode is damaged, or was written by an MLIR newer than 22, which kiln uses; try the module as text")
     } else if says(&["not found for custom op"]) {
         Failure { messages: failure.messages[..1].to_vec(), ..failure }.note(

@@ -6,15 +6,15 @@
 //! stands, at the price of a miss.
 
 use crate::{
-    ir::mlir::{Attr, Module, Op},
+    ir::mlir::{Attr, Module, Op, Value},
     job::Request,
-    report,
+    report::{self, Result},
 };
 
 /// Constants with more elements than this skip the trip through text.
 const LARGE_CONSTANT: u64 = 256;
 
-pub fn through_text(module: Module, request: &Request) -> Module {
+pub fn through_text(module: Module, request: &Request) -> Result<Module> {
     let mut set_aside = Vec::new();
     for (index, op) in module.op().walk().into_iter().enumerate() {
         let Some((name, value)) = constant_of(op) else { continue };
@@ -28,14 +28,30 @@ pub fn through_text(module: Module, request: &Request) -> Module {
     }
     let warnings = report::take();
     let again = Module::parse(module.to_text(request.settings.debug_info), &request.input_name, false);
+    let is_readable = again.is_ok();
     let again = again.ok().filter(|again| again.verify().is_ok() && is_same(&module, again));
     report::take();
     warnings.into_iter().for_each(report::emit);
 
+    if !is_readable {
+        module.op().walk().into_iter().try_for_each(refuse_unreadable_map)?;
+    }
     let module = again.unwrap_or(module);
     let ops = module.op().walk();
     set_aside.into_iter().for_each(|(index, name, value)| ops[index].set_attr(name, value));
-    module
+    Ok(module)
+}
+
+/// Bytecode holds affine expressions as text, so it could not be read either.
+fn refuse_unreadable_map(op: Op) -> Result<()> {
+    let arguments = op.blocks().into_iter().flat_map(|block| block.arguments());
+    let types = op.types().chain(arguments.map(Value::ty)).map(|ty| ty.to_string());
+    let mut texts = types.chain(op.attrs().into_iter().map(|(_, value)| value.to_string()));
+    let is_unreadable = |text: String| text.contains("affine_") && text.contains("9223372036854775808");
+    match texts.any(is_unreadable) {
+        true => Err(op.error(format!("{} has an affine expression that comes to -2^63", op.described()))),
+        false => Ok(()),
+    }
 }
 
 fn constant_of(op: Op) -> Option<(&'static str, Attr)> {

@@ -1,4 +1,4 @@
-//! A module's data, as an ELF object for the linker.
+//! How a module's data gets into ELF: as one more object for the linker, or afterwards, into room that it has left.
 
 use super::{
     elf::{Header, Objects, parse},
@@ -6,6 +6,7 @@ use super::{
 };
 use crate::report::Result;
 use bytes::Bytes;
+use kiln_proto::Hasher;
 use object::{
     Architecture, BinaryFormat, Endianness, LittleEndian, Object, ObjectSection, ObjectSymbol, SectionFlags,
     SectionKind, SymbolFlags, SymbolKind, SymbolScope, elf, pod, write,
@@ -22,27 +23,12 @@ type SectionHeader = elf::SectionHeader64<LittleEndian>;
 /// The linker keeps a feature such as branch protection only if every object claims it in this note.
 const PROPERTIES: &str = ".note.gnu.property";
 
-/// For each section, what goes at each offset in it.
-pub type Places = BTreeMap<&'static str, BTreeMap<u64, Bytes>>;
-
-/// The room that data has in its object.
-#[derive(Clone, Copy)]
-pub enum Room {
-    Filled,
-    /// For [`fill`], once the tools are done. They would copy all data four times.
-    Empty,
-}
-
-/// No unit has a section of these names. A final link joins them to `.data` and `.rodata`.
 fn section_of(data: &Data) -> (&'static str, u32) {
-    if data.is_writable {
-        (".data.kiln", elf::SHF_ALLOC | elf::SHF_WRITE)
-    } else {
-        (".rodata.kiln", elf::SHF_ALLOC)
-    }
+    if data.is_writable { (".data", elf::SHF_ALLOC | elf::SHF_WRITE) } else { (".rodata", elf::SHF_ALLOC) }
 }
 
-pub fn write(inputs: &Objects, room: Room, file: &File) -> Result<()> {
+/// With `room`, the object has only that, and none of the data's bytes.
+pub fn write(inputs: &Objects, room: Option<&Room>, file: &File) -> Result<()> {
     // It has no relocations, so only its header depends on the machine.
     let mut object = write::Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
     let first = parse(&inputs.objects[0]);
@@ -55,13 +41,15 @@ pub fn write(inputs: &Objects, room: Room, file: &File) -> Result<()> {
     let mut sections = HashMap::new();
     for (data, bytes) in &inputs.data {
         let section = *sections.entry(data.offset).or_insert_with(|| match room {
-            Room::Filled => {
+            None => {
                 let section = add_section(&mut object, section_of(data), SectionKind::Data);
                 object.set_section_data(section, &bytes[..], data.alignment.into());
                 section
             }
-            Room::Empty => {
-                let section = add_section(&mut object, section_of(data), SectionKind::UninitializedData);
+            Some(room) => {
+                let (name, flags) = section_of(data);
+                let section =
+                    add_section(&mut object, (&room.name_of(name), flags), SectionKind::UninitializedData);
                 object.append_section_bss(section, data.size, data.alignment.into());
                 section
             }
@@ -99,7 +87,17 @@ fn add_section(
     section
 }
 
-/// Where the linker has left room in a relocatable object.
+/// Empty sections that stand for data while lld and objcopy work, which would copy it four times.
+#[derive(Clone)]
+pub struct Room {
+    /// It opens their names. No unit has such a name, since it is a hash of them all.
+    prefix: String,
+}
+
+/// For each section, what goes at each offset in it.
+pub type Places = BTreeMap<&'static str, BTreeMap<u64, Bytes>>;
+
+/// Where the linker has put each datum of a relocatable object.
 pub fn find_places(object: &[u8], all: Vec<(Data, Bytes)>) -> Places {
     let (file, mut places) = (parse(object), Places::new());
     let shared = file.symbols().filter(|symbol| symbol.is_global());
@@ -111,24 +109,37 @@ pub fn find_places(object: &[u8], all: Vec<(Data, Bytes)>) -> Places {
     places
 }
 
-/// Appends each section's contents to the object, and points the section's header at them.
-pub fn fill(mut object: Vec<u8>, places: Places) -> Vec<u8> {
-    for (name, contents) in places {
-        let file = parse(&object);
-        let section = file.section_by_name(name).expect("the tools keep every section");
-        let (table, start) = (file.elf_header().e_shoff.get(LittleEndian), object.len() as u64);
-        let start = start.next_multiple_of(section.align());
-        let place = table as usize + section.index().0 * size_of::<SectionHeader>();
-        let (end, mut header) = (start + section.size(), *section.elf_section_header());
-        header.sh_type.set(LittleEndian, elf::SHT_PROGBITS);
-        header.sh_offset.set(LittleEndian, start);
-        object[place..][..size_of::<SectionHeader>()].copy_from_slice(pod::bytes_of(&header));
-        object.reserve_exact(end as usize - object.len());
-        for (offset, bytes) in contents {
-            object.resize((start + offset) as usize, 0);
-            object.extend_from_slice(&bytes);
-        }
-        assert_eq!(object.len() as u64, end, "only data lies in `{name}`");
+impl Room {
+    pub fn beside(units: &[Bytes]) -> Room {
+        let mut hasher = Hasher::default();
+        units.iter().for_each(|unit| hasher.update(unit));
+        Room { prefix: hasher.digest().to_string() }
     }
-    object
+
+    fn name_of(&self, section: &str) -> String {
+        format!("{}{section}", self.prefix)
+    }
+
+    /// Appends each section's contents to the object, and gives the section those and its plain name.
+    pub fn fill(&self, mut object: Vec<u8>, places: Places) -> Vec<u8> {
+        for (name, contents) in places {
+            let file = parse(&object);
+            let section = file.section_by_name(&self.name_of(name)).expect("the tools keep every section");
+            let table = file.elf_header().e_shoff.get(LittleEndian) as usize;
+            let place = table + section.index().0 * size_of::<SectionHeader>();
+            let start = (object.len() as u64).next_multiple_of(section.align());
+            let (end, mut header) = (start + section.size(), *section.elf_section_header());
+            header.sh_name.set(LittleEndian, header.sh_name.get(LittleEndian) + self.prefix.len() as u32);
+            header.sh_type.set(LittleEndian, elf::SHT_PROGBITS);
+            header.sh_offset.set(LittleEndian, start);
+            object[place..][..size_of::<SectionHeader>()].copy_from_slice(pod::bytes_of(&header));
+            object.reserve_exact(end as usize - object.len());
+            for (offset, bytes) in contents {
+                object.resize((start + offset) as usize, 0);
+                object.extend_from_slice(&bytes);
+            }
+            assert_eq!(object.len() as u64, end, "the last datum ends `{name}`");
+        }
+        object
+    }
 }

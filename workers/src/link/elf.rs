@@ -62,16 +62,16 @@ pub fn shared_object(
     flags: &[&'static str],
     scratch: &Path,
 ) -> Result<Vec<u8>> {
-    link(inputs, Room::Filled, needed, [&["-shared"], flags].concat(), scratch)
+    link(inputs, None, needed, [&["-shared"], flags].concat(), scratch)
 }
 
 /// One object, in which what units have shared as `hidden` is local again.
 pub fn one_object(inputs: Objects, hidden: &[String], scratch: &Path) -> Result<Vec<u8>> {
-    let data = inputs.data.clone();
-    let object = link(inputs, Room::Empty, Vec::new(), vec!["--relocatable"], scratch)?;
+    let (data, room) = (inputs.data.clone(), Room::beside(&inputs.objects));
+    let object = link(inputs, Some(room.clone()), Vec::new(), vec!["--relocatable"], scratch)?;
     let places = data::find_places(&object, data);
     let renames = Vec::from_iter(hidden.iter().map(|name| (plan::symbol(name), name.clone())));
-    Ok(data::fill(rename(object, &renames, true)?, places))
+    Ok(room.fill(rename(object, &renames, true)?, places))
 }
 
 /// Gives each symbol of `renames` the name beside it, and if so asked makes it local.
@@ -85,7 +85,7 @@ pub fn rename(object: Vec<u8>, renames: &[(String, String)], localize: bool) -> 
 
 fn link(
     inputs: Objects,
-    room: Room,
+    room: Option<Room>,
     needed: Vec<&'static str>,
     flags: Vec<&'static str>,
     scratch: &Path,
@@ -94,7 +94,7 @@ fn link(
     broker::call(move || {
         env::set_current_dir(scratch)?;
         needed.iter().try_for_each(|name| fs::write(name, empty_library(&inputs.objects[0])))?;
-        let files = inputs.write(room)?;
+        let files = inputs.write(room.as_ref())?;
         // Without the second flag, the input could name a file of the toolchain to be linked in.
         let always = ["--threads=1", "--no-dependent-libraries", "-o", "linked.out"];
         let files = Vec::from_iter(files.iter().map(String::as_str));
@@ -108,7 +108,7 @@ fn link(
 
 impl Objects {
     /// Gives the files' names, and frees the memory before lld needs as much.
-    fn write(self, room: Room) -> Result<Vec<String>> {
+    fn write(self, room: Option<&Room>) -> Result<Vec<String>> {
         let mut names = Vec::from_iter((0..self.objects.len()).map(|index| format!("unit{index}.o")));
         names.iter().zip(&self.objects).try_for_each(|(name, object)| fs::write(name, object))?;
         if !self.data.is_empty() || self.note.is_some() {

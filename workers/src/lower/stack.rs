@@ -13,6 +13,12 @@ const MAX_PROMOTED_BYTES: u64 = 16 << 10;
 /// Marks an allocation that its function frees before it can run again.
 pub const LOCAL: &str = "kiln.local";
 
+/// Whether a temporary of this shape goes on the stack on every device.
+pub fn is_small(ty: Type) -> bool {
+    let bytes = layout::element_bytes(ty.element(), 64).zip(ty.count());
+    bytes.is_some_and(|(size, count)| size.saturating_mul(count) <= MAX_PROMOTED_BYTES)
+}
+
 pub fn promote(module: &mut Module, request: &Request) -> Result<()> {
     // SPIR-V has nowhere else for one, and a limit of its own.
     let most = if request.target.family() == Family::Spirv { u64::MAX } else { MAX_PROMOTED_BYTES };

@@ -42,6 +42,7 @@ pub struct Inherited {
 }
 
 impl Inherited {
+    /// It confines the calling thread, so there must be no other.
     pub fn begin(mode: Confinement) -> Inherited {
         let readable = files::readable();
         Inherited { mode, readable, system_calls: apply(mode, system_calls::allow_for_worker).map(drop) }

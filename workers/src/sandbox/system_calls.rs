@@ -9,10 +9,10 @@ use seccompiler::{
 };
 use std::collections::BTreeMap;
 
-/// A call meets these if it meets any of its own rules, or is listed with none.
+/// A listed call matches if it has no rules, or one of them holds.
 type Rules = BTreeMap<c_long, Vec<SeccompRule>>;
 
-/// Memory, time, signals to threads, and descriptors that are already open.
+/// Memory, time, signals, and descriptors that are already open. [`refuse_supervising`] keeps the signals in the job.
 #[rustfmt::skip]
 const COMPUTING: &[c_long] = &[
     SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise,
@@ -70,7 +70,7 @@ pub fn allow_for_worker() -> Result<(), Error> {
 pub fn refuse_supervising() -> Result<(), Error> {
     let mut rules = Rules::from_iter(SUPERVISING.iter().map(|&call| (call, Vec::new())));
     rules.insert(SYS_tgkill, vec![rule(0, SeccompCmpOp::Ne, std::process::id().into())?]);
-    apply(rules, SeccompAction::Allow, REFUSAL)
+    install(rules, SeccompAction::Allow, REFUSAL)
 }
 
 pub fn allow_for_compiler() -> Result<(), Error> {
@@ -102,11 +102,11 @@ fn allow(calls: &[c_long], mut rules: Rules) -> Result<(), Error> {
     for (call, argument, value) in [(SYS_prlimit64, 0, 0), (SYS_ioctl, 1, FIONBIO)] {
         rules.insert(call, vec![rule(argument, SeccompCmpOp::Eq, value)?]);
     }
-    apply(rules, REFUSAL, SeccompAction::Allow)
+    install(rules, REFUSAL, SeccompAction::Allow)
 }
 
-/// A call goes through only if every filter that was applied lets it.
-fn apply(rules: Rules, otherwise: SeccompAction, if_met: SeccompAction) -> Result<(), Error> {
-    let filter = SeccompFilter::new(rules, otherwise, if_met, std::env::consts::ARCH.try_into()?)?;
+/// A call goes through only if every filter that was installed lets it.
+fn install(rules: Rules, otherwise: SeccompAction, if_matched: SeccompAction) -> Result<(), Error> {
+    let filter = SeccompFilter::new(rules, otherwise, if_matched, std::env::consts::ARCH.try_into()?)?;
     seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
 }

@@ -67,12 +67,19 @@ static void expandOddProducts(Function &function) {
     if (!call || call->getIntrinsicID() != Intrinsic::vector_reduce_mul)
       continue;
     Value *vector = call->getArgOperand(0);
-    if (auto *type = dyn_cast<FixedVectorType>(vector->getType()); type && type->getNumElements() % 2) {
-      IRBuilder<> builder(call);
+    auto *type = cast<VectorType>(vector->getType());
+    if (type->getElementCount().isKnownEven())
+      continue;
+    IRBuilder<> builder(call);
+    if (isa<FixedVectorType>(type)) {
       Value *one = ConstantInt::get(call->getType(), 1);
       call->replaceAllUsesWith(getOrderedReduction(builder, one, vector, Instruction::Mul));
-      call->eraseFromParent();
+    } else {
+      Value *ones = ConstantInt::get(VectorType::getDoubleElementsVectorType(type), 1);
+      call->replaceAllUsesWith(
+          builder.CreateMulReduce(builder.CreateInsertVector(ones->getType(), ones, vector, uint64_t(0))));
     }
+    call->eraseFromParent();
   }
 }
 

@@ -44,7 +44,7 @@ pub struct Kernel<'a> {
 }
 
 impl Loaded {
-    /// The user's libraries come first, so that theirs win over the runtime's functions.
+    /// The user's libraries come before the runtime, so that theirs win over its functions.
     pub fn new(program: &Program, paths: &[PathBuf]) -> Result<Loaded> {
         // A crash must not lose what was printed before it, such as the message of an assertion.
         // SAFETY: C's stdout is always valid, and without a buffer of ours this only sets its mode.

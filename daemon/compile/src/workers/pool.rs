@@ -137,7 +137,8 @@ impl Pool {
         {
             self.crashes.add(1);
             let (fault, target) = (fault.name(), recipe.target.to_string());
-            tracing::warn!(fault, target, step = step.as_str_name(), input = %input[0].body.digest, ?summary, "a job died");
+            let input = input.last().map(|part| tracing::field::display(part.body.digest));
+            tracing::warn!(fault, target, step = step.as_str_name(), input, ?summary, "a job died");
         }
         // The result would be stored under the old tools' fingerprint, whichever tools made it.
         if !tools.unchanged() {

@@ -9,11 +9,8 @@ use kiln_proto::{
 };
 use kiln_store::{Body, Scratch, Spool};
 use prost::Message;
-use rustix::{
-    pipe::fcntl_setpipe_size,
-    process::{Pid, Signal, kill_process_group},
-};
-use std::{io, os::fd::AsFd, path::Path, process::ExitStatus, time::Duration};
+use rustix::process::{Pid, Signal, kill_process_group};
+use std::{io, path::Path, process::ExitStatus, time::Duration};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     process::{Child, ChildStderr, ChildStdin, ChildStdout},
@@ -25,8 +22,6 @@ const MAX_HEADER_BYTES: usize = 512 << 20;
 /// The largest artifact or canonical form, whatever the flags say.
 pub const MAX_RESULT_BYTES: u64 = 4 << 30;
 const STDERR_TAIL_BYTES: usize = 1500;
-/// Four times the usual. Those of 64 workers then take half of a user's default quota.
-const PIPE_BYTES: usize = 256 << 10;
 
 /// How long a worker whose pipes have closed may take to exit.
 const EXIT_PATIENCE: Duration = Duration::from_secs(10);
@@ -75,10 +70,6 @@ impl Worker {
         else {
             return Err(io::Error::other("it has no pipes"));
         };
-        // Where the user's pipes have used up their quota, these only stay small.
-        for pipe in [stdin.as_fd(), stdout.as_fd()] {
-            let _ = fcntl_setpipe_size(pipe, PIPE_BYTES);
-        }
         tracing::debug!(pid = child.id(), "started a worker");
         let group = child.id().and_then(|pid| Pid::from_raw(pid as i32));
         Ok(Worker { generation, child, stdin, stdout, stderr, group })

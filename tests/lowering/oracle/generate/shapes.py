@@ -62,12 +62,13 @@ class Slice:
         return tuple(self.sizes[axis] for axis in self.kept)
 
 
-def window(g: Builder, shape: Shape) -> Slice:
-    strides = tuple(g.choice([1, 1, 2, 3]) for _ in shape)
-    most = [(size - 1) // stride + 1 for size, stride in zip(shape, strides, strict=True)]
+def window(g: Builder, shape: Shape, odd_strides: Shape = ()) -> Slice:
+    strides = tuple(g.choice([1, 1, 2, 3, *odd_strides]) for _ in shape)
+    most = [(size - 1) // (abs(stride) or 1) + 1 for size, stride in zip(shape, strides, strict=True)]
     sizes = tuple(g.choice([limit, g.random.randint(1, limit)]) for limit in most)
-    room = [whole - 1 - (size - 1) * stride for whole, size, stride in zip(shape, sizes, strides, strict=True)]
-    offsets = [g.index(0, last) if g.chance(0.3) else g.random.randint(0, last) for last in room]
+    reaches = [(size - 1) * stride for size, stride in zip(sizes, strides, strict=True)]
+    room = [(max(0, -reach), whole - 1 - max(0, reach)) for whole, reach in zip(shape, reaches, strict=True)]
+    offsets = [g.index(*bounds) if g.chance(0.3) else g.random.randint(*bounds) for bounds in room]
     # Dropping all axes of size 1 or none leaves no doubt about which were dropped.
     kept = [axis for axis, size in enumerate(sizes) if size > 1] if g.chance(0.5) else []
     steps = [g.given(INDEX, stride) if g.chance(0.15) else stride for stride in strides]

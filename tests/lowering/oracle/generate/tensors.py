@@ -27,8 +27,9 @@ def access(g: Builder) -> None:
 
 def slices(g: Builder) -> None:
     """Takes a slice, puts one in, or takes one, updates it and puts it back."""
-    a = g.some("tensor")
-    part, way = shapes.window(g, a.type.shape), g.random.randrange(3)
+    a, way = g.some("tensor"), g.random.randrange(3)
+    # Putting one in with a stride of zero would write an element twice.
+    part = shapes.window(g, a.type.shape, (-1, -2, 0) if way == 1 else (-1, -2))
     ty = a.type.sized(part.shape)
     if way:
         g.op(f"tensor.extract_slice {a}{part} : {a.type} to {ty}", ty, shaped.extract_slice, part.numbers, ty.shape)

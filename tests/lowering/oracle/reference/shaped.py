@@ -75,13 +75,13 @@ def insert(machine: Machine, place: Mixed, value: Any, target: Any, *dynamic: in
     return result
 
 
-def window(shape: Shape, numbers: Shape) -> tuple[slice, ...]:
+def window(shape: Shape, numbers: Shape) -> tuple[Any, ...]:
     """`numbers` are the offsets, the sizes and the strides."""
     rank = len(numbers) // 3
     axes = [numbers[axis::rank] for axis in range(rank)]
     inside(tuple(start for start, _, _ in axes), shape)
     inside(tuple(start + (count - 1) * step for start, count, step in axes), shape)
-    return tuple(slice(start, start + (count - 1) * step + 1, step) for start, count, step in axes)
+    return np.ix_(*(start + step * np.arange(count) for start, count, step in axes))
 
 
 def extract_slice(machine: Machine, numbers: Mixed, shape: Shape, source: Any, *dynamic: int) -> Any:

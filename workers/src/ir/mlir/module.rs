@@ -33,8 +33,9 @@ impl Drop for Module {
 pub(super) fn parse(mut source: Vec<u8>, name: &str, physical_locations: bool) -> sys::MlirOperation {
     let mut start = 0;
     if Module::is_bytecode(&source) {
-        source.reserve_exact(BYTECODE_ALIGNMENT);
-        start = source.as_ptr().align_offset(BYTECODE_ALIGNMENT);
+        source.reserve_exact(2 * BYTECODE_ALIGNMENT);
+        // An odd multiple, so that a resource which asks for more is never lucky.
+        start = source.as_ptr().wrapping_add(BYTECODE_ALIGNMENT).align_offset(2 * BYTECODE_ALIGNMENT);
         source.splice(..0, iter::repeat_n(0, start));
     }
     source.push(0);

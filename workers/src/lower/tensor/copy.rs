@@ -2,8 +2,9 @@
 
 use crate::{
     ir::mlir::{Builder, Type, Value},
-    lower::view::Strided,
+    lower::{mixed, view::Strided},
 };
+use kiln_proto::DYNAMIC;
 
 /// Whether a memref of the plain layout can be cast to `ty`.
 fn takes_plain_layout(ty: Type) -> bool {
@@ -12,53 +13,73 @@ fn takes_plain_layout(ty: Type) -> bool {
     numbers(ty).zip(numbers(ty.with_shape(&ty.shape()))).all(|(own, plain)| own.is_none() || own == plain)
 }
 
-/// The sizes of a ranked memref.
-fn sizes<'m>(at: Builder<'m>, memref: Value<'m>) -> Vec<Value<'m>> {
-    let ask = |axis| at.value("memref.dim", &[memref, at.index(axis)], Type::index());
-    (0..)
-        .zip(memref.ty().shape())
-        .map(|(axis, size)| size.map_or_else(|| ask(axis), |n| at.index(n)))
-        .collect()
+/// A new buffer, and the view of it that has the type that was asked for.
+#[derive(Clone, Copy)]
+pub struct Allocation<'m> {
+    pub buffer: Value<'m>,
+    pub view: Value<'m>,
 }
 
-/// A new buffer, and a view of it that has the type `ty`, of a strided layout.
-pub fn allocate<'m>(at: Builder<'m>, ty: Type, sizes: Vec<Value<'m>>) -> Option<(Value<'m>, Value<'m>)> {
-    let (offset, strides) = ty.layout()?;
-    if takes_plain_layout(ty) {
-        let dynamic = sizes.iter().zip(ty.shape()).filter(|(_, known)| known.is_none());
-        let dynamic: Vec<Value> = dynamic.map(|(&size, _)| size).collect();
-        let buffer = at.allocate("memref.alloc", ty.with_shape(&ty.shape()), &dynamic);
-        return Some((buffer, at.cast("memref.cast", buffer, ty)));
-    }
-    // What the type fixes leaves gaps. The rest is chosen from the sizes alone, so static ones need no heap.
-    let reach = |sign: i64| {
-        let axes = sizes.iter().zip(&strides).filter(|(_, stride)| stride.map(i64::signum) == Some(sign));
-        axes.fold(at.index(0), |sum, (&size, stride)| {
-            let steps = at.by("arith.subi", at.by("arith.maxsi", size, 1), 1);
-            at.binary("arith.addi", sum, at.by("arith.muli", steps, stride.map_or(0, i64::saturating_abs)))
-        })
-    };
-    let below = reach(-1);
-    let mut span = at.by("arith.addi", at.binary("arith.addi", below, reach(1)), 1);
-    let mut choose = |(&size, stride): (&Value<'m>, &Option<i64>)| match *stride {
-        Some(stride) => at.index(stride),
-        None => {
-            let wider = at.binary("arith.muli", span, size);
-            std::mem::replace(&mut span, wider)
+impl<'m> Allocation<'m> {
+    /// `None` if the layout is not strided. Where the sizes are constants, so is that of the buffer.
+    pub fn new(at: Builder<'m>, ty: Type, dynamic_sizes: &[Value<'m>]) -> Option<Allocation<'m>> {
+        let (fixed_offset, fixed_strides) = ty.layout()?;
+        if takes_plain_layout(ty) {
+            let buffer = at.allocate("memref.alloc", ty.with_shape(&ty.shape()), dynamic_sizes);
+            return Some(Allocation { buffer, view: at.cast("memref.cast", buffer, ty) });
         }
+        let shape = Vec::from_iter(ty.shape().into_iter().map(|size| size.unwrap_or(DYNAMIC)));
+        let sizes = mixed(at, &shape, dynamic_sizes);
+        let distances = choose_distances(at, &sizes, &fixed_strides);
+        // How far the view reaches before its first element, and after it.
+        let (mut before, mut after, mut strides) = (at.index(0), at.index(0), Vec::new());
+        for ((&size, distance), fixed) in sizes.iter().zip(distances).zip(fixed_strides) {
+            let side = if fixed.is_some_and(i64::is_negative) { &mut before } else { &mut after };
+            *side = add_axis(at, *side, size, distance);
+            strides.push(fixed.map_or(distance, |stride| at.index(stride)));
+        }
+        let offset = fixed_offset.map_or(before, |offset| at.index(offset));
+        let length = at.by("arith.addi", at.binary("arith.addi", offset, after), 1);
+        let buffer = at.allocate("memref.alloc", ty.with_shape(&[None]), &[length]);
+        Some(Allocation { buffer, view: Strided { offset, sizes, strides }.view(at, buffer, ty)? })
+    }
+}
+
+/// `extent`, and the way from the first to the last of `size` elements that lie `distance` apart.
+fn add_axis<'m>(at: Builder<'m>, extent: Value<'m>, size: Value<'m>, distance: Value<'m>) -> Value<'m> {
+    let steps = at.by("arith.subi", at.by("arith.maxsi", size, 1), 1);
+    at.binary("arith.addi", extent, at.binary("arith.muli", steps, distance))
+}
+
+/// Each axis's stride without its sign. One that is not fixed steps just over the axes inside it. That keeps elements
+/// apart if the fixed ones do so too, as in any slice of a tensor. Otherwise it steps over all the fixed ones.
+fn choose_distances<'m>(at: Builder<'m>, sizes: &[Value<'m>], fixed: &[Option<i64>]) -> Vec<Value<'m>> {
+    let fixed = Vec::from_iter(fixed.iter().map(|stride| Some(at.index(stride.as_ref()?.saturating_abs()))));
+    let nest_round = |mut extent: Value<'m>| {
+        let (mut distances, mut are_apart) = (Vec::new(), at.int(Type::int(1), 1));
+        for (&size, fixed) in sizes.iter().zip(&fixed).rev() {
+            let distance = fixed.unwrap_or(extent);
+            are_apart = at.binary("arith.andi", are_apart, at.compare("sge", distance, extent));
+            extent = add_axis(at, extent, size, distance);
+            distances.insert(0, distance);
+        }
+        (distances, are_apart)
     };
-    let mut strides: Vec<Value> = sizes.iter().zip(&strides).rev().map(&mut choose).collect();
-    strides.reverse();
-    let offset = offset.map_or(below, |offset| at.index(offset));
-    let length = at.binary("arith.addi", offset, span);
-    let buffer = at.allocate("memref.alloc", ty.with_shape(&[None]), &[length]);
-    Some((buffer, Strided { offset, sizes, strides }.view(at, buffer, ty)?))
+    let fixed_axes = sizes.iter().zip(&fixed).filter_map(|(&size, &distance)| Some((size, distance?)));
+    let all_fixed =
+        fixed_axes.fold(at.index(1), |extent, (size, distance)| add_axis(at, extent, size, distance));
+    nest_round(at.select(nest_round(at.index(1)).1, at.index(1), all_fixed)).0
+}
+
+fn dynamic_sizes<'m>(at: Builder<'m>, memref: Value<'m>) -> Vec<Value<'m>> {
+    let dynamic = (0..).zip(memref.ty().shape()).filter(|(_, size)| size.is_none());
+    dynamic.map(|(axis, _)| at.value("memref.dim", &[memref, at.index(axis)], Type::index())).collect()
 }
 
 /// A new buffer of the plain layout, with the elements of a ranked memref.
 pub fn plain_copy<'m>(at: Builder<'m>, source: Value<'m>) -> Value<'m> {
     let plain = source.ty().with_shape(&source.ty().shape());
-    let (new, _) = allocate(at, plain, sizes(at, source)).expect("the plain layout is strided");
+    let new = at.allocate("memref.alloc", plain, &dynamic_sizes(at, source));
     at.op("memref.copy", &[source, new], &[], &[]);
     new
 }
@@ -66,9 +87,10 @@ pub fn plain_copy<'m>(at: Builder<'m>, source: Value<'m>) -> Value<'m> {
 /// A new buffer with the type and the elements of `source`.
 pub fn copy<'m>(at: Builder<'m>, source: Value<'m>) -> Value<'m> {
     let ty = source.ty();
-    let Some((_, new)) = ty.is_memref().then(|| allocate(at, ty, sizes(at, source))).flatten() else {
+    let Some(new) = ty.is_memref().then(|| Allocation::new(at, ty, &dynamic_sizes(at, source))).flatten()
+    else {
         return at.value("bufferization.clone", &[source], ty);
     };
-    at.op("memref.copy", &[source, new], &[], &[]);
-    new
+    at.op("memref.copy", &[source, new.view], &[], &[]);
+    new.view
 }

@@ -1,5 +1,6 @@
 //! From tensors to buffers.
 
+mod branches;
 mod copy;
 mod escape;
 mod flow;
@@ -64,7 +65,8 @@ pub fn bufferize(module: &mut Module, request: &Request) -> Result<()> {
         cast.replace(&[Builder::before(cast).value("arith.bitcast", &cast.operands(), cast.result().ty())]);
     }
     module.run("convert-elementwise-to-linalg")?;
-    prepare::prepare(module)?;
+    let has_heap = request.target.family() == Family::Cpu;
+    prepare::prepare(module, has_heap)?;
     escape::mark(module);
     let functions = module.op().find("func.func").into_iter().filter(|&function| has_tensors(function));
     let tensor_results: ownership::TensorResults = functions
@@ -76,7 +78,7 @@ pub fn bufferize(module: &mut Module, request: &Request) -> Result<()> {
     module.op().find(prepare::USE).into_iter().for_each(Op::erase);
     module.fold();
     super::memref::fix_sizes(module, request)?;
-    ownership::free_temporaries(module, &tensor_results, request.target.family() == Family::Cpu);
+    ownership::free_temporaries(module, &tensor_results, has_heap);
     // A slice that was updated in place is still copied back to where it is.
     module
         .op()

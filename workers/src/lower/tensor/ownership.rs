@@ -14,7 +14,7 @@
 //! into which the senders copy.
 
 use super::{
-    copy::{allocate, copy, plain_copy},
+    copy::{Allocation, copy, plain_copy},
     escape,
     flow::{Channel, Flow, Use},
 };
@@ -130,8 +130,8 @@ impl<'m> Ownership<'m> {
         }
     }
 
-    /// Makes the home of each owning channel that can have one: a buffer, and the view of it that is sent.
-    fn make_homes(&self) -> HashMap<usize, (Value<'m>, Value<'m>)> {
+    /// Makes the home of each owning channel that can have one.
+    fn make_homes(&self) -> HashMap<usize, Allocation<'m>> {
         let home = |(index, channel): (usize, &Channel<'m>)| {
             let (ty, scope) = (channel.sent().next()?.ty(), channel.scope);
             let fits = ty.is_memref() && ty.count().is_some();
@@ -142,8 +142,7 @@ impl<'m> Ownership<'m> {
                 true => Builder::at_start(channel.receivers[0].block()?.region()?.entry()?, scope.location()),
                 false => Builder::before(scope),
             };
-            let sizes = ty.shape().into_iter().flatten().map(|size| at.index(size)).collect();
-            Some((index, allocate(at, ty, sizes)?))
+            Some((index, Allocation::new(at, ty, &[])?))
         };
         self.flow.channels.iter().enumerate().filter_map(home).collect()
     }
@@ -162,10 +161,10 @@ impl<'m> Ownership<'m> {
                     self.flow.received.get(owner).is_some_and(|from| homes.contains_key(from))
                 };
                 let owner = self.sole_owner(value, op).filter(|owner| !is_in_home(owner));
-                if let Some(&(_, home)) = homes.get(channel) {
+                if let Some(home) = homes.get(channel) {
                     let source = if owner.is_some() { value } else { plain_copy(at, value) };
                     scratch.extend(owner.is_none().then_some(source));
-                    deliveries.push((index, source, home));
+                    deliveries.push((index, source, home.view));
                 } else if !owner.is_some_and(|owner| self.moved.insert((owner, op))) {
                     op.set_operand(index, copy(at, value));
                 }
@@ -176,10 +175,10 @@ impl<'m> Ownership<'m> {
             }
         }
         for (index, channel) in self.flow.channels.iter().enumerate() {
-            if let Some(&(buffer, _)) = homes.get(&index) {
+            if let Some(home) = homes.get(&index) {
                 self.owning.remove(&index);
                 channel.receivers.iter().for_each(|receiver| _ = self.owners.remove(receiver));
-                scratch.push(buffer);
+                scratch.push(home.buffer);
             }
         }
         scratch.into_iter().for_each(|buffer| self.add_owner(buffer));

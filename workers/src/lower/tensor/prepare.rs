@@ -1,27 +1,22 @@
 //! Rewrites before bufferization, where its analysis would let one tensor overwrite another, or leave
 //! out a copy.
 
+use super::branches;
 use crate::{
     ir::mlir::{Attr, Builder, Module, Op, Type, Value},
-    lower::{has_tensors, mixed},
+    lower::{has_tensors, mixed, stack},
     report::Result,
 };
-use std::{collections::HashSet, iter::successors};
+use std::iter::successors;
 
 /// An op that only tells the analysis that its operand is used.
 pub const USE: &str = "kiln.use";
 
-pub fn prepare(module: &Module) -> Result<()> {
-    // A copy or a release may have to happen on one edge only.
-    for op in module
-        .op()
-        .walk()
-        .into_iter()
-        .filter(|op| op.name().ends_with(".cond_br") || op.name().ends_with(".switch"))
-    {
-        op.split_edges();
-    }
-    module.op().find("scf.execute_region").into_iter().filter(|&op| has_tensors(op)).for_each(join_exits);
+const ONLY_READING: [&str; 5] =
+    ["tensor.extract", "tensor.dim", "tensor.rank", "vector.transfer_read", "vector.gather"];
+
+pub fn prepare(module: &Module, has_heap: bool) -> Result<()> {
+    branches::simplify(module);
     // Inner ops first, since some rewrites move them.
     for op in module.op().walk().into_iter().rev() {
         copy_into_repeated_body(op);
@@ -33,7 +28,8 @@ pub fn prepare(module: &Module) -> Result<()> {
             "arith.constant" | "bufferization.to_tensor" if op.result().ty().is_tensor() => {
                 keep_out_of_loop(op)
             }
-            "cf.br" if op.types().any(Type::is_tensor) => copy_into_cycle(op),
+            "cf.br" if op.types().any(Type::is_tensor) => branches::copy_into_cycle(op),
+            "tensor.extract_slice" => copy_repeated_elements(op, has_heap),
             "bufferization.dealloc_tensor" => leave_to_ownership(op),
             // The analysis compares constant bounds with their signs, to see if the loop may have no trips.
             "scf.for" if op.attr("unsignedCmp").is_some() && has_tensors(op) => hide_constant(op, 0),
@@ -60,12 +56,11 @@ fn protect_arguments(function: Op) {
 /// The analysis does not know that these bodies run many times, and would update a tensor from outside in
 /// place on each.
 fn copy_into_repeated_body(op: Op) {
-    let only_reads = ["tensor.extract", "tensor.dim", "tensor.rank", "vector.transfer_read", "vector.gather"];
     let tensors: Vec<_> =
         op.operands().into_iter().enumerate().filter(|(_, value)| value.ty().is_tensor()).collect();
     let repeats =
         |outer: &Op| outer.dialect() == "linalg" || outer.is("tensor.generate") || outer.is("tensor.pad");
-    if tensors.is_empty() || only_reads.contains(&op.name()) {
+    if tensors.is_empty() || ONLY_READING.contains(&op.name()) {
         return;
     }
     let Some(body) = op.ancestors().find(repeats) else { return };
@@ -78,45 +73,27 @@ fn copy_into_repeated_body(op: Op) {
     }
 }
 
-fn copy<'m>(at: Builder<'m>, tensor: Value<'m>) -> Value<'m> {
+pub fn copy<'m>(at: Builder<'m>, tensor: Value<'m>) -> Value<'m> {
     // With its memory space given, its type does not depend on that of its source's buffer.
     let attrs =
         [("operandSegmentSizes", Attr::segments(&[0, 1, 0])), ("memory_space", Attr::int(Type::int(64), 0))];
     at.op("bufferization.alloc_tensor", &[tensor], &[tensor.ty()], &attrs).result()
 }
 
-/// Upstream infers the type of a block's argument from what branches pass to it. In a cycle that fails or
-/// never ends, unless each passes a new buffer, or the argument itself after updates in place. A loop round
-/// the blocks that carries tensors is a cycle too.
-fn copy_into_cycle(branch: Op) {
-    let target = branch.successors()[0];
-    let (mut before, mut pending) = (HashSet::new(), target.predecessors());
-    while let Some(block) = pending.pop().filter(|_| !before.contains(&target)) {
-        if before.insert(block) {
-            pending.extend(block.predecessors());
-        }
-    }
-    let carries =
-        |outer: Op| (outer.is("scf.for") || outer.is("scf.while")) && outer.types().any(Type::is_tensor);
-    let in_cycle = before.contains(&target) || branch.ancestors().any(carries);
-    for (index, (passed, argument)) in branch.operands().into_iter().zip(target.arguments()).enumerate() {
-        let is_own = || successors(Some(passed), |&tensor| updated(tensor)).any(|tensor| tensor == argument);
-        if in_cycle && passed.ty().is_tensor() && passed.ty().is_ranked() && !is_own() {
-            branch.set_operand(index, copy(Builder::before(branch), passed));
-        }
-    }
-}
-
-/// Upstream takes only a region with one `scf.yield`.
-fn join_exits(op: Op) {
-    let exits: Vec<Op> = op.children().into_iter().filter(|op| op.is("scf.yield")).collect();
-    if exits.len() > 1 {
-        let (at, results) = Builder::before(op).block(op.regions()[0], &op.types().collect::<Vec<_>>());
-        let joined = at.op("scf.yield", &results, &[], &[]).block().expect("it was just made");
-        for exit in exits {
-            Builder::before(exit).jump(joined, &exit.operands());
-            exit.erase();
-        }
+/// With a step of zero, several elements of a slice are one in memory, so it must not be updated in place. A device
+/// copies for a step that it cannot tell only if that needs no heap.
+fn copy_repeated_elements(slice: Op, has_heap: bool) {
+    let (ty, uses) = (slice.result().ty(), slice.result().uses());
+    let steps = mixed(Builder::before(slice), &slice.ints("static_strides"), &slice.operand_groups()[3]);
+    let may_repeat = |(step, size): (&Value, i64)| {
+        size != 1 && step.constant().map_or(has_heap || stack::is_small(ty), |step| step == 0)
+    };
+    let is_read = |&(user, index): &(Op, usize)| {
+        ONLY_READING.contains(&user.name()) || (user.name().ends_with("insert_slice") && index == 0)
+    };
+    if steps.iter().zip(slice.ints("static_sizes")).any(may_repeat) && !uses.iter().all(is_read) {
+        let copied = copy(Builder::after(slice), slice.result());
+        uses.into_iter().for_each(|(user, index)| user.set_operand(index, copied));
     }
 }
 
@@ -129,7 +106,7 @@ fn leave_to_ownership(release: Op) {
 }
 
 /// The tensor of which this one is an update.
-fn updated(tensor: Value) -> Option<Value> {
+pub fn updated(tensor: Value) -> Option<Value> {
     let op = tensor.definition()?;
     match op.name() {
         "tensor.insert" | "tensor.insert_slice" | "vector.transfer_write" => Some(op.operand(1)),
