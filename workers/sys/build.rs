@@ -40,6 +40,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .opt_level(0)
         .files([
             "shim/atomics.cpp",
+            "shim/definitions.cpp",
             "shim/lanes.cpp",
             "shim/llvm.cpp",
             "shim/mlir.cpp",

@@ -3,8 +3,23 @@
 // run: --entry repeat --workgroup-size 1
 // arg: out = np.zeros((2, 3), i32)
 // expect: out = [[99, 7, 7], [7, 99, 7]]
+//
+// run: --entry destination --workgroup-size 1
+// arg: out = np.zeros(4, i32)
+// expect: out = [7, 0, 7, 0]
 
 gpu.module @m {
+  // Its stride might be zero, but no copy may stand in for it.
+  gpu.func @destination(%out: memref<4xi32>) kernel {
+    %zero = gpu.thread_id x
+    %step = affine.apply affine_map<(i) -> (i + 2)>(%zero)
+    %whole = bufferization.to_tensor %out restrict writable : memref<4xi32> to tensor<4xi32>
+    %slice = tensor.extract_slice %whole[0] [2] [%step] : tensor<4xi32> to tensor<2xi32>
+    %sevens = arith.constant dense<7> : tensor<2xi32>
+    %done = bufferization.materialize_in_destination %sevens in %slice : (tensor<2xi32>, tensor<2xi32>) -> tensor<2xi32>
+    gpu.return
+  }
+
   gpu.func @repeat(%out: memref<2x3xi32>) kernel {
     %zero = gpu.thread_id x
     %c0 = arith.constant 0 : index

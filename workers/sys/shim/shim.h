@@ -107,6 +107,8 @@ bool kilnOverrideRewrites(MlirContext context, bool (*allows)(MlirOperation));
 bool kilnApplyPatterns(MlirOperation op, const MlirStringRef *names, size_t count);
 // `convert-linalg-to-loops`, without the canonicalisations that the pass adds.
 void kilnLinalgToLoops(MlirOperation op);
+// Lets bufferization take a `tensor.bitcast` to the same type for a read, and for what makes its result.
+void kilnBufferizeDefinitions(MlirContext context);
 // Puts a block of its own on each edge from a branch. That block passes the edge's operands on.
 void kilnSplitEdges(MlirOperation op);
 // `convert-to-llvm`, which as a pass cannot be told the index width or the allocator.

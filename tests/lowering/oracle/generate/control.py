@@ -151,7 +151,7 @@ def blocks(g: Builder) -> None:
     leave = f"cf.br {label}end({{}})"
     op = g.choice([diamond, multiway, cycle])(g, like, label, leave)
     joined = tuple(g.fresh(value.type) for value in like)
-    text = f"{op.text}\n{label}end({declared(joined)}):"
+    text = op.text + head(g, f"{label}end", joined)
     if len(g.blocks) > 1 or g.chance(0.5):
         inner = [Value(value.name.replace("v", "joined"), value.type) for value in joined]
         text = f"scf.execute_region -> ({types(like)}) {{\n{op.text}\n{label}end({declared(inner)}):"
@@ -159,11 +159,16 @@ def blocks(g: Builder) -> None:
     g.append(Op(text, joined, op.meaning, op.attributes, op.regions))
 
 
+def head(g: Builder, name: str, arguments: Sequence[Value]) -> str:
+    """The start of a block. Often it leaves at once, so that another block uses its arguments."""
+    return f"\n{name}({declared(arguments)}):" + f"\ncf.br {name}_rest\n{name}_rest:" * g.chance(0.5)
+
+
 def diamond(g: Builder, like: list[Value], label: str, leave: str) -> Op:
     on, passed = arith.condition(g), [like, [g.pick(value.type) for value in like]]
     arms = tuple(arm(g, like, leave, each) for each in passed)
     text = f"cf.cond_br {on}, " + listed(f"{label}{at}({typed(each)})" for at, each in enumerate(passed))
-    text += "".join(f"\n{label}{at}({declared(each.arguments)}):\n{REGION}" for at, each in enumerate(arms))
+    text += "".join(head(g, f"{label}{at}", each.arguments) + f"\n{REGION}" for at, each in enumerate(arms))
     return Op(text, (), control.jump, (), arms)
 
 
@@ -186,7 +191,7 @@ def cycle(g: Builder, like: list[Value], label: str, leave: str) -> Op:
         again = [arith.binary(g, "addi", counter, step), *again]
         more = arith.compare(g, counter, end, "slt")
         body = block.end(f"cf.cond_br {more}, {label}0({typed(again)}), {label}end({typed(onward)})")
-    text = f"cf.br {label}0({typed([start, *like])})\n{label}0({declared(body.arguments)}):\n{REGION}"
+    text = f"cf.br {label}0({typed([start, *like])}){head(g, f'{label}0', body.arguments)}\n{REGION}"
     return Op(text, (), control.cycle, (), (body,))
 
 

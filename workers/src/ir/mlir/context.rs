@@ -42,6 +42,7 @@ pub(super) fn context() -> sys::MlirContext {
         for dialect in COMMON_DIALECTS.split_whitespace() {
             ffi!(mlirContextGetOrLoadDialect(context, text(dialect)));
         }
+        ffi!(kilnBufferizeDefinitions(context));
         assert!(
             ffi!(kilnOverrideRewrites(context, Some(may_fold))),
             "this libMLIR binds its calls to its own functions, so kiln cannot keep it from folding ops wrongly"

@@ -1,11 +1,14 @@
 //! Brings branches into the form that bufferization can take.
 
-use super::prepare::{copy, updated};
+use super::values::{copy, updated};
 use crate::{
-    ir::mlir::{Block, Builder, Module, Op, Type, Value},
+    ir::mlir::{Block, Builder, Module, Op, Region, Type, Value},
     lower::has_tensors,
 };
-use std::{collections::HashSet, iter::successors};
+use std::{
+    collections::{HashMap, HashSet},
+    iter::successors,
+};
 
 /// Afterwards only a `cf.br` passes tensors, and only where ways join.
 pub fn simplify(module: &Module) {
@@ -13,7 +16,71 @@ pub fn simplify(module: &Module) {
     let chooses = |op: &Op| op.name().ends_with(".cond_br") || op.name().ends_with(".switch");
     module.op().walk().into_iter().filter(chooses).for_each(Op::split_edges);
     module.op().find("scf.execute_region").into_iter().filter(|&op| has_tensors(op)).for_each(join_exits);
-    module.op().find("cf.br").into_iter().filter(|&op| has_tensors(op)).for_each(pass_directly);
+    let branches = entries(module).into_iter().flat_map(reachable).filter_map(Block::last);
+    Vec::from_iter(branches.filter(|&op| op.is("cf.br") && has_tensors(op)))
+        .into_iter()
+        .for_each(pass_directly);
+}
+
+/// The first block of each region that has several.
+fn entries(module: &Module) -> Vec<Block<'_>> {
+    let regions = module.op().walk().into_iter().flat_map(Op::regions);
+    regions.filter(|region| region.blocks().len() > 1).filter_map(Region::entry).collect()
+}
+
+/// Breadth first, so that a block comes after all that dominate it.
+fn reachable(entry: Block) -> Vec<Block> {
+    let (mut blocks, mut seen, mut next) = (vec![entry], HashSet::from([entry]), 0);
+    while let Some(&block) = blocks.get(next) {
+        blocks.extend(block.last().into_iter().flat_map(Op::successors).filter(|&block| seen.insert(block)));
+        next += 1;
+    }
+    blocks
+}
+
+/// Tells the analysis what it misses between blocks. It comes last, since other rewrites do not see through its ops.
+pub fn show_conflicts(module: &Module) {
+    let regions = Vec::from_iter(entries(module).into_iter().map(reachable));
+    regions.iter().flatten().copied().for_each(define_arguments);
+    regions.iter().for_each(|blocks| read_before_going_back(blocks));
+}
+
+/// The same tensor, as an op's result. For the analysis that op reads it; see `sys/shim/definitions.cpp`.
+fn define<'m>(before: Option<Op<'m>>, tensor: Value<'m>) -> Value<'m> {
+    Builder::before(before.expect("a block has a terminator")).value("tensor.bitcast", &[tensor], tensor.ty())
+}
+
+/// The analysis thinks that only a block's own ops can overwrite its arguments.
+fn define_arguments(block: Block) {
+    for argument in block.arguments().into_iter().filter(|argument| argument.ty().is_tensor()) {
+        let (uses, defined) = (argument.uses(), define(block.first(), argument));
+        uses.into_iter().for_each(|(user, index)| user.set_operand(index, defined));
+    }
+}
+
+/// The analysis does not know that an op runs again if the cycle is in a region further out. So a tensor that is still
+/// needed is read at each branch to an earlier block.
+fn read_before_going_back(blocks: &[Block]) {
+    let order: HashMap<Block, usize> = blocks.iter().copied().zip(0..).collect();
+    let (mut needed_at_start, mut pending) = (HashSet::new(), Vec::new());
+    for &block in blocks {
+        let ops = Vec::from_iter(block.ops().into_iter().flat_map(Op::walk));
+        let inner: HashSet<Block> = ops.iter().flat_map(|op| op.regions()).flat_map(Region::blocks).collect();
+        let tensors = ops.iter().flat_map(|op| op.operands()).filter(|value| value.ty().is_tensor());
+        let outer = tensors.filter(|tensor| tensor.block().is_some_and(|home| !inner.contains(&home)));
+        pending.extend(outer.map(|tensor| (tensor, block)));
+    }
+    while let Some((tensor, block)) = pending.pop() {
+        if tensor.block() == Some(block) || !needed_at_start.insert((tensor, block)) {
+            continue;
+        }
+        for source in block.predecessors().into_iter().filter(|source| order.contains_key(source)) {
+            if order[&source] >= order[&block] {
+                define(source.last(), tensor);
+            }
+            pending.push((tensor, source));
+        }
+    }
 }
 
 /// Upstream takes only a region with one `scf.yield`.
@@ -32,9 +99,7 @@ fn join_exits(op: Op) {
 /// A block with one way in can use what is passed to it as it is.
 fn pass_directly(branch: Op) {
     let target = branch.successors()[0];
-    // Blocks that nothing reaches may pass a value round.
-    let comes_back = |passed: &Value| passed.block() == Some(target);
-    if target.predecessors().len() == 1 && !branch.operands().iter().any(comes_back) {
+    if target.predecessors().len() == 1 {
         target
             .arguments()
             .into_iter()

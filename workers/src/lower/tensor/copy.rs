@@ -55,7 +55,7 @@ fn add_axis<'m>(at: Builder<'m>, extent: Value<'m>, size: Value<'m>, distance: V
 /// apart if the fixed ones do so too, as in any slice of a tensor. Otherwise it steps over all the fixed ones.
 fn choose_distances<'m>(at: Builder<'m>, sizes: &[Value<'m>], fixed: &[Option<i64>]) -> Vec<Value<'m>> {
     let fixed = Vec::from_iter(fixed.iter().map(|stride| Some(at.index(stride.as_ref()?.saturating_abs()))));
-    let nest_round = |mut extent: Value<'m>| {
+    let lay_out_over = |mut extent: Value<'m>| {
         let (mut distances, mut are_apart) = (Vec::new(), at.int(Type::int(1), 1));
         for (&size, fixed) in sizes.iter().zip(&fixed).rev() {
             let distance = fixed.unwrap_or(extent);
@@ -68,7 +68,8 @@ fn choose_distances<'m>(at: Builder<'m>, sizes: &[Value<'m>], fixed: &[Option<i6
     let fixed_axes = sizes.iter().zip(&fixed).filter_map(|(&size, &distance)| Some((size, distance?)));
     let all_fixed =
         fixed_axes.fold(at.index(1), |extent, (size, distance)| add_axis(at, extent, size, distance));
-    nest_round(at.select(nest_round(at.index(1)).1, at.index(1), all_fixed)).0
+    let (_, are_apart) = lay_out_over(at.index(1));
+    lay_out_over(at.select(are_apart, at.index(1), all_fixed)).0
 }
 
 fn dynamic_sizes<'m>(at: Builder<'m>, memref: Value<'m>) -> Vec<Value<'m>> {

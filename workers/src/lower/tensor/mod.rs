@@ -6,6 +6,7 @@ mod escape;
 mod flow;
 mod ownership;
 mod prepare;
+mod values;
 
 use super::{all_types, has_tensors};
 use crate::{
@@ -65,8 +66,8 @@ pub fn bufferize(module: &mut Module, request: &Request) -> Result<()> {
         cast.replace(&[Builder::before(cast).value("arith.bitcast", &cast.operands(), cast.result().ty())]);
     }
     module.run("convert-elementwise-to-linalg")?;
-    let has_heap = request.target.family() == Family::Cpu;
-    prepare::prepare(module, has_heap)?;
+    let is_cpu = request.target.family() == Family::Cpu;
+    prepare::prepare(module, is_cpu)?;
     escape::mark(module);
     let functions = module.op().find("func.func").into_iter().filter(|&function| has_tensors(function));
     let tensor_results: ownership::TensorResults = functions
@@ -78,7 +79,7 @@ pub fn bufferize(module: &mut Module, request: &Request) -> Result<()> {
     module.op().find(prepare::USE).into_iter().for_each(Op::erase);
     module.fold();
     super::memref::fix_sizes(module, request)?;
-    ownership::free_temporaries(module, &tensor_results, has_heap);
+    ownership::free_temporaries(module, &tensor_results, is_cpu);
     // A slice that was updated in place is still copied back to where it is.
     module
         .op()

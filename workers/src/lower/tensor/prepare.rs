@@ -1,7 +1,10 @@
 //! Rewrites before bufferization, where its analysis would let one tensor overwrite another, or leave
 //! out a copy.
 
-use super::branches;
+use super::{
+    branches,
+    values::{copy, updated},
+};
 use crate::{
     ir::mlir::{Attr, Builder, Module, Op, Type, Value},
     lower::{has_tensors, mixed, stack},
@@ -15,7 +18,7 @@ pub const USE: &str = "kiln.use";
 const ONLY_READING: [&str; 5] =
     ["tensor.extract", "tensor.dim", "tensor.rank", "vector.transfer_read", "vector.gather"];
 
-pub fn prepare(module: &Module, has_heap: bool) -> Result<()> {
+pub fn prepare(module: &Module, is_cpu: bool) -> Result<()> {
     branches::simplify(module);
     // Inner ops first, since some rewrites move them.
     for op in module.op().walk().into_iter().rev() {
@@ -29,7 +32,7 @@ pub fn prepare(module: &Module, has_heap: bool) -> Result<()> {
                 keep_out_of_loop(op)
             }
             "cf.br" if op.types().any(Type::is_tensor) => branches::copy_into_cycle(op),
-            "tensor.extract_slice" => copy_repeated_elements(op, has_heap),
+            "tensor.extract_slice" => copy_repeated_elements(op, is_cpu),
             "bufferization.dealloc_tensor" => leave_to_ownership(op),
             // The analysis compares constant bounds with their signs, to see if the loop may have no trips.
             "scf.for" if op.attr("unsignedCmp").is_some() && has_tensors(op) => hide_constant(op, 0),
@@ -38,6 +41,7 @@ pub fn prepare(module: &Module, has_heap: bool) -> Result<()> {
             _ => {}
         }
     }
+    branches::show_conflicts(module);
     Ok(())
 }
 
@@ -73,28 +77,42 @@ fn copy_into_repeated_body(op: Op) {
     }
 }
 
-pub fn copy<'m>(at: Builder<'m>, tensor: Value<'m>) -> Value<'m> {
-    // With its memory space given, its type does not depend on that of its source's buffer.
-    let attrs =
-        [("operandSegmentSizes", Attr::segments(&[0, 1, 0])), ("memory_space", Attr::int(Type::int(64), 0))];
-    at.op("bufferization.alloc_tensor", &[tensor], &[tensor.ty()], &attrs).result()
-}
-
 /// With a step of zero, several elements of a slice are one in memory, so it must not be updated in place. A device
 /// copies for a step that it cannot tell only if that needs no heap.
-fn copy_repeated_elements(slice: Op, has_heap: bool) {
+fn copy_repeated_elements(slice: Op, is_cpu: bool) {
     let (ty, uses) = (slice.result().ty(), slice.result().uses());
     let steps = mixed(Builder::before(slice), &slice.ints("static_strides"), &slice.operand_groups()[3]);
     let may_repeat = |(step, size): (&Value, i64)| {
-        size != 1 && step.constant().map_or(has_heap || stack::is_small(ty), |step| step == 0)
+        size != 1 && step.constant().map_or(is_cpu || stack::is_small(ty), |step| step == 0)
     };
     let is_read = |&(user, index): &(Op, usize)| {
-        ONLY_READING.contains(&user.name()) || (user.name().ends_with("insert_slice") && index == 0)
+        let is_input = user.dialect() == "linalg" && index + user.results().len() < user.operands().len();
+        ONLY_READING.contains(&user.name())
+            || is_input
+            || (user.name().ends_with("insert_slice") && index == 0)
     };
-    if steps.iter().zip(slice.ints("static_sizes")).any(may_repeat) && !uses.iter().all(is_read) {
+    if steps.iter().zip(slice.ints("static_sizes")).any(may_repeat)
+        && !uses.iter().all(is_read)
+        && !stands_for_memory(slice.result())
+    {
         let copied = copy(Builder::after(slice), slice.result());
         uses.into_iter().for_each(|(user, index)| user.set_operand(index, copied));
     }
+}
+
+/// Whether the module asks to write to the very buffer of this tensor, or of a view or an update of it.
+fn stands_for_memory(tensor: Value) -> bool {
+    tensor.uses().into_iter().any(|(user, index)| match user.name() {
+        "bufferization.materialize_in_destination" => index == 1,
+        "bufferization.to_buffer" => user.attr("read_only").is_none(),
+        "tensor.extract_slice" | "tensor.expand_shape" | "tensor.collapse_shape" | "tensor.cast" => {
+            stands_for_memory(user.result())
+        }
+        _ => user
+            .results()
+            .into_iter()
+            .any(|result| updated(result) == Some(tensor) && stands_for_memory(result)),
+    })
 }
 
 /// Every temporary is freed anyway. Only a memref of the module's own that has become a tensor needs the op.
@@ -102,18 +120,6 @@ fn leave_to_ownership(release: Op) {
     let first = successors(Some(release.operand(0)), |&tensor| updated(tensor)).last();
     if !first.and_then(Value::definition).is_some_and(|op| op.is("bufferization.to_tensor")) {
         release.erase();
-    }
-}
-
-/// The tensor of which this one is an update.
-pub fn updated(tensor: Value) -> Option<Value> {
-    let op = tensor.definition()?;
-    match op.name() {
-        "tensor.insert" | "tensor.insert_slice" | "vector.transfer_write" => Some(op.operand(1)),
-        _ if op.dialect() == "linalg" && op.body().is_some() && op.results().len() == 1 => {
-            op.operands().pop()
-        }
-        _ => None,
     }
 }
 
