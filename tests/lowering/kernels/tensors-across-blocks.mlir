@@ -15,8 +15,35 @@
 // run: --entry nested --workgroup-size 1
 // arg: out = np.zeros((3, 3), i32)
 // expect: out = [[7 + 9, 7, 9]] * 3
+//
+// run: --entry tiled --workgroup-size 1
+// arg: out = np.zeros(3, i32)
+// expect: out = [0, 1, 2]
 
 gpu.module @m {
+  // Nothing reads the output's elements, so each trip writes in place.
+  gpu.func @tiled(%out: memref<3xi32>) kernel {
+    %zero = gpu.thread_id x
+    %c0 = arith.constant 0 : index
+    %c1 = arith.constant 1 : index
+    %always = arith.cmpi eq, %zero, %c0 : index
+    %whole = bufferization.to_tensor %out restrict writable : memref<3xi32> to tensor<3xi32>
+    cf.br ^body(%c0 : index)
+  ^body(%trip: index):
+    scf.if %always {
+      %number = arith.index_cast %trip : index to i32
+      %tile = tensor.splat %number : tensor<1xi32>
+      %place = tensor.extract_slice %whole[%trip] [1] [1] : tensor<3xi32> to tensor<1xi32>
+      %done = bufferization.materialize_in_destination %tile in %place : (tensor<1xi32>, tensor<1xi32>) -> tensor<1xi32>
+    }
+    %size = tensor.dim %whole, %c0 : tensor<3xi32>
+    %next = arith.addi %trip, %c1 : index
+    %goes_on = arith.cmpi ult, %next, %size : index
+    cf.cond_br %goes_on, ^body(%next : index), ^end
+  ^end:
+    gpu.return
+  }
+
   gpu.func @nested(%out: memref<3x3xi32>) kernel {
     %zero = gpu.thread_id x
     %c0 = arith.constant 0 : index

@@ -1,4 +1,4 @@
-// Teaches bufferization an op that reads a tensor and defines it anew, without a write or a copy. Upstream has none.
+// What bufferization takes for a read, and an op that defines a tensor anew, without a write or a copy.
 #include "shim.h"
 
 #include <mlir/CAPI/IR.h>
@@ -10,7 +10,7 @@ using namespace mlir::bufferization;
 
 namespace {
 struct Definition : BufferizableOpInterface::ExternalModel<Definition, tensor::BitcastOp> {
-  bool bufferizesToMemoryRead(Operation *, OpOperand &, const AnalysisState &) const { return true; }
+  bool bufferizesToMemoryRead(Operation *op, OpOperand &, const AnalysisState &) const { return op->hasAttr("kiln.reads"); }
   bool bufferizesToMemoryWrite(Operation *, OpOperand &, const AnalysisState &) const { return false; }
   // The search for what made a tensor stops where this holds.
   bool resultBufferizesToMemoryWrite(Operation *, OpResult, const AnalysisState &) const { return true; }
@@ -30,3 +30,12 @@ struct Definition : BufferizableOpInterface::ExternalModel<Definition, tensor::B
 } // namespace
 
 void kilnBufferizeDefinitions(MlirContext context) { tensor::BitcastOp::attachInterface<Definition>(*unwrap(context)); }
+
+bool kilnReadsTensor(MlirOperation op, unsigned index) {
+  BufferizationOptions options;
+  AnalysisState state(options);
+  OpOperand &use = unwrap(op)->getOpOperand(index);
+  auto isRead = [&](AliasingValue view) { return state.isValueRead(view.value); };
+  return state.bufferizesToMemoryRead(use) ||
+         (state.bufferizesToAliasOnly(use) && llvm::any_of(state.getAliasingValues(use), isRead));
+}

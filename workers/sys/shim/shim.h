@@ -107,8 +107,11 @@ bool kilnOverrideRewrites(MlirContext context, bool (*allows)(MlirOperation));
 bool kilnApplyPatterns(MlirOperation op, const MlirStringRef *names, size_t count);
 // `convert-linalg-to-loops`, without the canonicalisations that the pass adds.
 void kilnLinalgToLoops(MlirOperation op);
-// Lets bufferization take a `tensor.bitcast` to the same type for a read, and for what makes its result.
+// Lets bufferization take a `tensor.bitcast` to the same type for what makes its result, and with the attribute
+// `kiln.reads` for a read.
 void kilnBufferizeDefinitions(MlirContext context);
+// Whether the elements of this operand, a tensor, may be read: by the op, or through a view that it makes.
+bool kilnReadsTensor(MlirOperation op, unsigned index);
 // Puts a block of its own on each edge from a branch. That block passes the edge's operands on.
 void kilnSplitEdges(MlirOperation op);
 // `convert-to-llvm`, which as a pass cannot be told the index width or the allocator.

@@ -252,6 +252,11 @@ impl<'m> Op<'m> {
         ffi!(kilnSplitEdges(self.0));
     }
 
+    /// Whether that operand is a tensor whose elements it may read, itself or through a view.
+    pub fn reads_tensor(self, index: usize) -> bool {
+        self.operand(index).ty().is_tensor() && ffi!(kilnReadsTensor(self.0, index as u32))
+    }
+
     /// A deep copy that is in no block.
     pub fn duplicate(self) -> Op<'m> {
         Op::of(ffi!(mlirOperationClone(self.0)))

@@ -2,7 +2,7 @@
 
 use super::values::{copy, updated};
 use crate::{
-    ir::mlir::{Block, Builder, Module, Op, Region, Type, Value},
+    ir::mlir::{Attr, Block, Builder, Module, Op, Region, Type, Value},
     lower::has_tensors,
 };
 use std::{
@@ -16,16 +16,16 @@ pub fn simplify(module: &Module) {
     let chooses = |op: &Op| op.name().ends_with(".cond_br") || op.name().ends_with(".switch");
     module.op().walk().into_iter().filter(chooses).for_each(Op::split_edges);
     module.op().find("scf.execute_region").into_iter().filter(|&op| has_tensors(op)).for_each(join_exits);
-    let branches = entries(module).into_iter().flat_map(reachable).filter_map(Block::last);
+    let branches = regions_with_branches(module).into_iter().flatten().filter_map(Block::last);
     Vec::from_iter(branches.filter(|&op| op.is("cf.br") && has_tensors(op)))
         .into_iter()
         .for_each(pass_directly);
 }
 
-/// The first block of each region that has several.
-fn entries(module: &Module) -> Vec<Block<'_>> {
+/// The reachable blocks of each region that has several.
+fn regions_with_branches(module: &Module) -> Vec<Vec<Block<'_>>> {
     let regions = module.op().walk().into_iter().flat_map(Op::regions);
-    regions.filter(|region| region.blocks().len() > 1).filter_map(Region::entry).collect()
+    regions.filter(|region| region.blocks().len() > 1).filter_map(Region::entry).map(reachable).collect()
 }
 
 /// Breadth first, so that a block comes after all that dominate it.
@@ -38,22 +38,19 @@ fn reachable(entry: Block) -> Vec<Block> {
     blocks
 }
 
-/// Tells the analysis what it misses between blocks. It comes last, since other rewrites do not see through its ops.
+/// Tells the analysis what it misses between blocks, through casts that change nothing (see `sys/shim/definitions.cpp`).
+/// It comes last, since other rewrites do not see through those.
 pub fn show_conflicts(module: &Module) {
-    let regions = Vec::from_iter(entries(module).into_iter().map(reachable));
+    let regions = regions_with_branches(module);
     regions.iter().flatten().copied().for_each(define_arguments);
     regions.iter().for_each(|blocks| read_before_going_back(blocks));
 }
 
-/// The same tensor, as an op's result. For the analysis that op reads it; see `sys/shim/definitions.cpp`.
-fn define<'m>(before: Option<Op<'m>>, tensor: Value<'m>) -> Value<'m> {
-    Builder::before(before.expect("a block has a terminator")).value("tensor.bitcast", &[tensor], tensor.ty())
-}
-
-/// The analysis thinks that only a block's own ops can overwrite its arguments.
+/// The analysis thinks that only a block's own ops can overwrite its arguments. So each becomes an op's result.
 fn define_arguments(block: Block) {
+    let at = Builder::before(block.first().expect("a block has a terminator"));
     for argument in block.arguments().into_iter().filter(|argument| argument.ty().is_tensor()) {
-        let (uses, defined) = (argument.uses(), define(block.first(), argument));
+        let (uses, defined) = (argument.uses(), at.value("tensor.bitcast", &[argument], argument.ty()));
         uses.into_iter().for_each(|(user, index)| user.set_operand(index, defined));
     }
 }
@@ -62,13 +59,22 @@ fn define_arguments(block: Block) {
 /// needed is read at each branch to an earlier block.
 fn read_before_going_back(blocks: &[Block]) {
     let order: HashMap<Block, usize> = blocks.iter().copied().zip(0..).collect();
-    let (mut needed_at_start, mut pending) = (HashSet::new(), Vec::new());
+    let (mut needed_at_start, mut pending, mut nests_tensors) = (HashSet::new(), Vec::new(), false);
     for &block in blocks {
         let ops = Vec::from_iter(block.ops().into_iter().flat_map(Op::walk));
         let inner: HashSet<Block> = ops.iter().flat_map(|op| op.regions()).flat_map(Region::blocks).collect();
-        let tensors = ops.iter().flat_map(|op| op.operands()).filter(|value| value.ty().is_tensor());
-        let outer = tensors.filter(|tensor| tensor.block().is_some_and(|home| !inner.contains(&home)));
-        pending.extend(outer.map(|tensor| (tensor, block)));
+        for op in ops {
+            nests_tensors |= op.block() != Some(block) && has_tensors(op);
+            let is_read_from_outside = |&(index, tensor): &(usize, Value)| {
+                tensor.block().is_some_and(|home| home != block && !inner.contains(&home))
+                    && op.reads_tensor(index)
+            };
+            let read = op.operands().into_iter().enumerate().filter(is_read_from_outside);
+            pending.extend(read.map(|(_, tensor)| (tensor, block)));
+        }
+    }
+    if !nests_tensors {
+        return;
     }
     while let Some((tensor, block)) = pending.pop() {
         if tensor.block() == Some(block) || !needed_at_start.insert((tensor, block)) {
@@ -76,7 +82,8 @@ fn read_before_going_back(blocks: &[Block]) {
         }
         for source in block.predecessors().into_iter().filter(|source| order.contains_key(source)) {
             if order[&source] >= order[&block] {
-                define(source.last(), tensor);
+                let at = Builder::before(source.last().expect("it branches"));
+                at.op("tensor.bitcast", &[tensor], &[tensor.ty()], &[("kiln.reads", Attr::unit())]);
             }
             pending.push((tensor, source));
         }

@@ -6,7 +6,7 @@ use super::{
     values::{copy, updated},
 };
 use crate::{
-    ir::mlir::{Attr, Builder, Module, Op, Type, Value},
+    ir::mlir::{Attr, Block, Builder, Module, Op, Type, Value},
     lower::{has_tensors, mixed, stack},
     report::Result,
 };
@@ -33,6 +33,7 @@ pub fn prepare(module: &Module, is_cpu: bool) -> Result<()> {
             }
             "cf.br" if op.types().any(Type::is_tensor) => branches::copy_into_cycle(op),
             "tensor.extract_slice" => copy_repeated_elements(op, is_cpu),
+            "scf.yield" => copy_yielded_from_outside(op),
             "bufferization.dealloc_tensor" => leave_to_ownership(op),
             // The analysis compares constant bounds with their signs, to see if the loop may have no trips.
             "scf.for" if op.attr("unsignedCmp").is_some() && has_tensors(op) => hide_constant(op, 0),
@@ -77,41 +78,49 @@ fn copy_into_repeated_body(op: Op) {
     }
 }
 
-/// With a step of zero, several elements of a slice are one in memory, so it must not be updated in place. A device
-/// copies for a step that it cannot tell only if that needs no heap.
+/// With a step of zero, several elements of a slice are one in memory, so it must not be updated in place. A step that
+/// is not a constant counts too, unless the copy would need a heap on a device, or would keep a write from its place.
 fn copy_repeated_elements(slice: Op, is_cpu: bool) {
-    let (ty, uses) = (slice.result().ty(), slice.result().uses());
+    let (tensor, uses) = (slice.result(), slice.result().uses());
     let steps = mixed(Builder::before(slice), &slice.ints("static_strides"), &slice.operand_groups()[3]);
-    let may_repeat = |(step, size): (&Value, i64)| {
-        size != 1 && step.constant().map_or(is_cpu || stack::is_small(ty), |step| step == 0)
-    };
+    let may_copy =
+        || (is_cpu || stack::is_small(tensor.ty())) && !(is_given_memory(tensor) && is_destination(tensor));
+    let may_repeat =
+        |(step, size): (&Value, i64)| size != 1 && step.constant().map_or_else(may_copy, |step| step == 0);
     let is_read = |&(user, index): &(Op, usize)| {
-        let is_input = user.dialect() == "linalg" && index + user.results().len() < user.operands().len();
+        // On tensors, each result has an output, and those come last.
+        let is_input = user.dialect() == "linalg" && index < user.operands().len() - user.results().len();
         ONLY_READING.contains(&user.name())
             || is_input
             || (user.name().ends_with("insert_slice") && index == 0)
     };
-    if steps.iter().zip(slice.ints("static_sizes")).any(may_repeat)
-        && !uses.iter().all(is_read)
-        && !stands_for_memory(slice.result())
-    {
-        let copied = copy(Builder::after(slice), slice.result());
+    if steps.iter().zip(slice.ints("static_sizes")).any(may_repeat) && !uses.iter().all(is_read) {
+        let copied = copy(Builder::after(slice), tensor);
         uses.into_iter().for_each(|(user, index)| user.set_operand(index, copied));
     }
 }
 
+/// The tensor of which this one is a view or an update.
+fn origin(tensor: Value) -> Option<Value> {
+    let views = ["tensor.extract_slice", "tensor.expand_shape", "tensor.collapse_shape", "tensor.cast"];
+    let view = tensor.definition().filter(|op| views.contains(&op.name()));
+    view.map(|op| op.operand(0)).or_else(|| updated(tensor))
+}
+
+/// Whether it may lie in a memref of the module's, or in a caller's buffer.
+fn is_given_memory(tensor: Value) -> bool {
+    let first = successors(Some(tensor), |&tensor| origin(tensor)).last();
+    first.and_then(Value::definition).is_none_or(|op| op.is("bufferization.to_tensor"))
+}
+
 /// Whether the module asks to write to the very buffer of this tensor, or of a view or an update of it.
-fn stands_for_memory(tensor: Value) -> bool {
+fn is_destination(tensor: Value) -> bool {
     tensor.uses().into_iter().any(|(user, index)| match user.name() {
         "bufferization.materialize_in_destination" => index == 1,
         "bufferization.to_buffer" => user.attr("read_only").is_none(),
-        "tensor.extract_slice" | "tensor.expand_shape" | "tensor.collapse_shape" | "tensor.cast" => {
-            stands_for_memory(user.result())
+        _ => {
+            user.results().into_iter().any(|result| origin(result) == Some(tensor) && is_destination(result))
         }
-        _ => user
-            .results()
-            .into_iter()
-            .any(|result| updated(result) == Some(tensor) && stands_for_memory(result)),
     })
 }
 
@@ -132,6 +141,18 @@ fn keep_out_of_loop(op: Op) {
     } else if op.attr("writable").is_none() && op.result().ty().is_ranked() {
         let (uses, copied) = (op.result().uses(), copy(Builder::after(op), op.result()));
         uses.into_iter().for_each(|(user, index)| user.set_operand(index, copied));
+    }
+}
+
+/// A loop's result must not share a buffer with a tensor from outside. Upstream copies one that is yielded, but
+/// overlooks it once it has put a copy in its place, as for a view of a constant that is written to.
+fn copy_yielded_from_outside(end: Op) {
+    let Some(for_loop) = end.parent().filter(|op| op.is("scf.for")) else { return };
+    for (index, tensor) in end.operands().into_iter().enumerate() {
+        let is_inside = tensor.block().and_then(Block::parent) == Some(for_loop);
+        if tensor.ty().is_tensor() && tensor.ty().is_ranked() && !is_inside {
+            end.set_operand(index, copy(Builder::before(end), tensor));
+        }
     }
 }
 
