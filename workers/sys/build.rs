@@ -49,6 +49,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             "shim/passes.cpp",
             "shim/rewrites.cpp",
             "shim/tools.cpp",
+            "shim/x86.cpp",
         ])
         .compile("kilnshim");
 

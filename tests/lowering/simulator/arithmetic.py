@@ -6,7 +6,7 @@ from itertools import count
 from .ir import NAME, Module
 
 _SHIFT = re.compile(rf"(%{NAME}) = (shl|lshr)(?: \w+)*? i(32|64) (.*), (%{NAME})")
-_COPYSIGN = re.compile(rf"(%{NAME}) = .*@llvm.copysign.bf16\(bfloat (?:\S+ )*?(\S+), bfloat (?:\S+ )*?(\S+)\).*")
+_COPYSIGN = re.compile(rf"(%{NAME}) = .*@llvm.copysign.(bf16|f32)\((\w+) (?:\S+ )*?(\S+), \w+ (?:\S+ )*?(\S+)\).*")
 
 
 def clamp_shifts(module: Module) -> None:
@@ -33,12 +33,13 @@ def hide_bfloat_copysign(module: Module) -> None:
     def hide(line: str) -> list[str]:
         if not (call := _COPYSIGN.fullmatch(line)):
             return [line]
-        (result, size, sign), name = call.groups(), next(names)
+        (result, suffix, ty, size, sign), name = call.groups(), next(names)
+        bits = f"i{suffix[-2:]}"
         return [
-            f"{name}.bits = bitcast bfloat {sign} to i16",
-            f'{name}.hidden = call i16 asm "", "=r,0"(i16 {name}.bits)',
-            f"{name} = bitcast i16 {name}.hidden to bfloat",
-            f"{result} = call bfloat @llvm.copysign.bf16(bfloat {size}, bfloat {name})",
+            f"{name}.bits = bitcast {ty} {sign} to {bits}",
+            f'{name}.hidden = call {bits} asm "", "=r,0"({bits} {name}.bits)',
+            f"{name} = bitcast {bits} {name}.hidden to {ty}",
+            f"{result} = call {ty} @llvm.copysign.{suffix}({ty} {size}, {ty} {name})",
         ]
 
     module.rewrite(hide)

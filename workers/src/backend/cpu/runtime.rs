@@ -10,7 +10,6 @@ use crate::{
 use kiln_proto::{Allocator, Settings};
 
 const COPY: &str = include_str!("copy.ll");
-const COPYSIGN: &str = include_str!("copysign.ll");
 const BFLOAT: &str = include_str!("bfloat.ll");
 
 /// Links `source` if the module calls `name` without defining it.
@@ -59,14 +58,6 @@ pub fn link(module: &mut Module, settings: &Settings, machine: &Machine) -> Resu
         .replace("INDEX", &format!("i{bits}"))
         .replace("WIDEN", if bits == 64 { "bitcast" } else { "sext" });
     define(module, "memrefCopy", &copy, machine)
-}
-
-/// See `copysign.ll`. Optimisation makes such calls too, so this follows it.
-pub fn replace_bfloat_copysign(module: &mut Module, machine: &Machine) -> Result<()> {
-    let Some(intrinsic) = module.function("llvm.copysign.bf16") else { return Ok(()) };
-    intrinsic.set_name("kiln.copysign");
-    define(module, "kiln.copysign", COPYSIGN, machine)?;
-    module.run("always-inline", machine)
 }
 
 /// x86's own conversion to `bfloat` flushes subnormals to zero, and LLVM uses it wherever it can. So it is
