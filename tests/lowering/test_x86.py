@@ -13,19 +13,24 @@ def function(kiln, text, level):
 
 @pytest.mark.parametrize("level", ["-O0", "-O3"])
 @pytest.mark.parametrize("known", [True, False], ids=["constant", "variable"])
-def test_a_wide_masked_load_leaves_the_lanes_of_an_empty_half(kiln, level, known):
+@pytest.mark.parametrize(("lanes", "bits"), [(8, 64), (72, 32), (128, 32)])
+def test_a_wide_masked_load_leaves_the_lanes_of_an_empty_half(kiln, level, known, lanes, bits):
+    data, flags, mask = (f"<{lanes} x i{width}>" for width in (bits, 8, 1))
+    first_two = ", ".join(f"i1 {int(lane < 2)}" for lane in range(lanes))
     text = f"""
-        define void @f(ptr %stored, ptr %loaded, ptr %result, i8 %bits) {{
-          %given = bitcast i8 {"-1" if known else "%bits"} to <8 x i1>
-          %mask = and <8 x i1> <i1 1, i1 1, i1 0, i1 0, i1 0, i1 0, i1 0, i1 0>, %given
-          call void @llvm.masked.store(<8 x i64> splat (i64 5), ptr align 8 %stored, <8 x i1> %mask)
-          %lanes = call <8 x i64> @llvm.masked.load(ptr align 8 %loaded, <8 x i1> %mask, <8 x i64> splat (i64 7))
-          store <8 x i64> %lanes, ptr %result, align 8
+        define void @f(ptr %stored, ptr %loaded, ptr %result, ptr %flags) {{
+          %read = load {flags}, ptr %flags, align 1
+          %given = icmp ne {flags} {"splat (i8 1)" if known else "%read"}, zeroinitializer
+          %mask = and {mask} <{first_two}>, %given
+          call void @llvm.masked.store({data} splat (i{bits} 5), ptr align 4 %stored, {mask} %mask)
+          %lanes = call {data} @llvm.masked.load(ptr align 4 %loaded, {mask} %mask, {data} splat (i{bits} 7))
+          store {data} %lanes, ptr %result, align 4
           ret void
         }}"""
-    stored, loaded, result = np.zeros(8, np.int64), np.arange(100, 108), np.zeros(8, np.int64)
-    function(kiln, text, level)(*(ctypes.c_void_p(array.ctypes.data) for array in (stored, loaded, result)), -1)
-    assert [*stored, *result] == [5, 5, *[0] * 6, 100, 101, *[7] * 6]
+    stored, loaded, result = (np.full(lanes, value, f"i{bits // 8}") for value in (0, 100, 0))
+    arrays = stored, loaded, result, np.ones(lanes, np.int8)
+    function(kiln, text, level)(*(ctypes.c_void_p(array.ctypes.data) for array in arrays))
+    assert [*stored, *result] == [5, 5, *[0] * (lanes - 2), 100, 100, *[7] * (lanes - 2)]
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O3"])

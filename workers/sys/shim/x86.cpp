@@ -1,31 +1,30 @@
-// Keeps from x86's code generator what it gets wrong, by passing values through empty assembly.
+// Keeps from x86's code generator what it gets wrong, by passing values through volatile memory.
 #include "shim.h"
 
 #include <llvm/IR/IRBuilder.h>
-#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/Module.h>
 
 using namespace llvm;
 
-// The operand must fit in a general register.
 static void hide(CallInst &call, unsigned index) {
-  IRBuilder<> builder(&call);
   Value *value = call.getArgOperand(index);
-  Type *bits = builder.getIntNTy(value->getType()->getPrimitiveSizeInBits()), *word = builder.getInt64Ty();
-  auto *nothing = InlineAsm::get(FunctionType::get(word, word, false), "", "=r,0", /*hasSideEffects=*/false);
-  Value *hidden = builder.CreateCall(nothing, builder.CreateZExt(builder.CreateBitCast(value, bits), word));
-  call.setArgOperand(index, builder.CreateBitCast(builder.CreateTrunc(hidden, bits), value->getType()));
+  Type *type = value->getType();
+  IRBuilder<> builder(&call), entry(&call.getFunction()->getEntryBlock().front());
+  // The lanes of a mask would be packed in memory.
+  Type *stored = type->isIntOrIntVectorTy(1) ? type->getWithNewBitWidth(8) : type;
+  Value *slot = entry.CreateAlloca(stored);
+  builder.CreateStore(builder.CreateSExt(value, stored), slot, /*isVolatile=*/true);
+  call.setArgOperand(index, builder.CreateTrunc(builder.CreateLoad(stored, slot, /*isVolatile=*/true), type));
 }
 
 // It drops the sign in a `copysign` of a constant and a `bfloat` that it knows was once a `float`. It also narrows a
 // wider `copysign` to that.
 static bool losesSign(IntrinsicInst &call) {
-  Type *type = call.getType();
-  if (call.getIntrinsicID() != Intrinsic::copysign || type->isVectorTy() || type->getScalarSizeInBits() > 64)
+  if (call.getIntrinsicID() != Intrinsic::copysign)
     return false;
-  auto isBfloat = [](Value *value) { return value->getType()->isBFloatTy(); };
+  auto isBfloat = [](Value *value) { return value->getType()->getScalarType()->isBFloatTy(); };
   auto *widened = dyn_cast<FPExtInst>(call.getArgOperand(1));
   return isBfloat(&call) || (widened && isBfloat(widened->getOperand(0))) || any_of(call.users(), isBfloat);
 }
@@ -34,8 +33,7 @@ static bool losesSign(IntrinsicInst &call) {
 // whole, if a store has the same mask.
 static bool loadsTooMuch(IntrinsicInst &call) {
   auto *type = dyn_cast<FixedVectorType>(call.getType());
-  return call.getIntrinsicID() == Intrinsic::masked_load && type && type->getNumElements() <= 64 &&
-         call.getDataLayout().getTypeSizeInBits(type) > 256;
+  return call.getIntrinsicID() == Intrinsic::masked_load && type && call.getDataLayout().getTypeSizeInBits(type) > 256;
 }
 
 void kilnHideFromX86(LLVMModuleRef module, bool hideMasks) {

@@ -66,6 +66,8 @@ pub fn initialize(on_fatal_error: fn(&str) -> !, on_out_of_memory: extern "C" fn
     set_option(c"-disable-auto-upgrade-debug-info");
     // On x86 it moves a prologue to where r11 is live, and that prologue's stack probe overwrites r11.
     set_option(c"-enable-shrink-wrap=false");
+    // This pass of x86's aborts on the pieces of a wide masked load.
+    set_option(c"-x86-disable-avoid-SFB");
 }
 
 /// Sets one of LLVM's global options, for the rest of this process.
