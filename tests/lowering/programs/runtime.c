@@ -44,6 +44,10 @@ void printClose(void) { put(" )"); }
 void printComma(void) { put(", "); }
 void printNewline(void) { put("\n"); }
 
+// For assertions.
+void puts(const char *text) { put(text); }
+void abort(void) { call_system(EXIT, 1, 0, 0); }
+
 static _Alignas(4096) char heap[1 << 20];
 static size_t used;
 static long live;

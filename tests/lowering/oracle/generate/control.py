@@ -92,7 +92,9 @@ def while_loop(g: Builder) -> None:
             g.attempt(branch)
         g.statements(g.choice([0, 0, 1, 2]))
         made = [value for value in block.values if value.type.container != "memref"]
-        passed = block.arguments + [g.recent(made) for _ in range(g.choice([0, 1, 2, 2, 3]))]
+        counter, *carried = block.arguments
+        passed = [counter, *(advanced(g, block, carried) if g.chance(0.5) else carried)]
+        passed += [g.recent(made) for _ in range(g.choice([0, 1, 2, 2, 3]))]
         before = block.end(f"scf.condition({more}) {typed(passed)}")
     with g.block(passed) as block:
         counter, *carried = block.arguments[: len(first) + 1]

@@ -1,14 +1,11 @@
 //! Brings branches into the form that bufferization can take.
 
-use super::values::{copy, updated};
+use super::values::{copy, is_update_of};
 use crate::{
     ir::mlir::{Attr, Block, Builder, Module, Op, Region, Type, Value},
     lower::has_tensors,
 };
-use std::{
-    collections::{HashMap, HashSet},
-    iter::successors,
-};
+use std::collections::{HashMap, HashSet};
 
 /// Afterwards only a `cf.br` passes tensors, and only where ways join.
 pub fn simplify(module: &Module) {
@@ -133,8 +130,7 @@ pub fn copy_into_cycle(branch: Op) {
     };
     for (index, (passed, argument)) in branch.operands().into_iter().zip(target.arguments()).enumerate() {
         let in_cycle = repeats || passed.owner().is_some_and(is_in_loop);
-        let is_own = || successors(Some(passed), |&tensor| updated(tensor)).any(|tensor| tensor == argument);
-        if in_cycle && passed.ty().is_tensor() && passed.ty().is_ranked() && !is_own() {
+        if in_cycle && passed.ty().is_tensor() && passed.ty().is_ranked() && !is_update_of(passed, argument) {
             branch.set_operand(index, copy(Builder::before(branch), passed));
         }
     }

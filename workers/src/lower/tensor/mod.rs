@@ -6,6 +6,7 @@ mod escape;
 mod flow;
 mod ownership;
 mod prepare;
+mod slices;
 mod values;
 
 use super::{all_types, has_tensors};

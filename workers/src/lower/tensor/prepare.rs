@@ -2,21 +2,18 @@
 //! out a copy.
 
 use super::{
-    branches,
-    values::{copy, updated},
+    branches, slices,
+    values::{ONLY_READING, copy, copy_for_users, is_update_of, updated},
 };
 use crate::{
-    ir::mlir::{Attr, Block, Builder, Module, Op, Type, Value},
-    lower::{has_tensors, mixed, stack},
+    ir::mlir::{Attr, Builder, Module, Op, Type, Value},
+    lower::{has_tensors, mixed},
     report::Result,
 };
 use std::iter::successors;
 
 /// An op that only tells the analysis that its operand is used.
 pub const USE: &str = "kiln.use";
-
-const ONLY_READING: [&str; 5] =
-    ["tensor.extract", "tensor.dim", "tensor.rank", "vector.transfer_read", "vector.gather"];
 
 pub fn prepare(module: &Module, is_cpu: bool) -> Result<()> {
     branches::simplify(module);
@@ -32,8 +29,8 @@ pub fn prepare(module: &Module, is_cpu: bool) -> Result<()> {
                 keep_out_of_loop(op)
             }
             "cf.br" if op.types().any(Type::is_tensor) => branches::copy_into_cycle(op),
-            "tensor.extract_slice" => copy_repeated_elements(op, is_cpu),
-            "scf.yield" => copy_yielded_from_outside(op),
+            "tensor.extract_slice" => slices::guard_repeated_elements(op, is_cpu),
+            "scf.yield" => copy_yielded(op),
             "bufferization.dealloc_tensor" => leave_to_ownership(op),
             // The analysis compares constant bounds with their signs, to see if the loop may have no trips.
             "scf.for" if op.attr("unsignedCmp").is_some() && has_tensors(op) => hide_constant(op, 0),
@@ -78,52 +75,6 @@ fn copy_into_repeated_body(op: Op) {
     }
 }
 
-/// With a step of zero, several elements of a slice are one in memory, so it must not be updated in place. A step that
-/// is not a constant counts too, unless the copy would need a heap on a device, or would keep a write from its place.
-fn copy_repeated_elements(slice: Op, is_cpu: bool) {
-    let (tensor, uses) = (slice.result(), slice.result().uses());
-    let steps = mixed(Builder::before(slice), &slice.ints("static_strides"), &slice.operand_groups()[3]);
-    let may_copy =
-        || (is_cpu || stack::is_small(tensor.ty())) && !(is_given_memory(tensor) && is_destination(tensor));
-    let may_repeat =
-        |(step, size): (&Value, i64)| size != 1 && step.constant().map_or_else(may_copy, |step| step == 0);
-    let is_read = |&(user, index): &(Op, usize)| {
-        // On tensors, each result has an output, and those come last.
-        let is_input = user.dialect() == "linalg" && index < user.operands().len() - user.results().len();
-        ONLY_READING.contains(&user.name())
-            || is_input
-            || (user.name().ends_with("insert_slice") && index == 0)
-    };
-    if steps.iter().zip(slice.ints("static_sizes")).any(may_repeat) && !uses.iter().all(is_read) {
-        let copied = copy(Builder::after(slice), tensor);
-        uses.into_iter().for_each(|(user, index)| user.set_operand(index, copied));
-    }
-}
-
-/// The tensor of which this one is a view or an update.
-fn origin(tensor: Value) -> Option<Value> {
-    let views = ["tensor.extract_slice", "tensor.expand_shape", "tensor.collapse_shape", "tensor.cast"];
-    let view = tensor.definition().filter(|op| views.contains(&op.name()));
-    view.map(|op| op.operand(0)).or_else(|| updated(tensor))
-}
-
-/// Whether it may lie in a memref of the module's, or in a caller's buffer.
-fn is_given_memory(tensor: Value) -> bool {
-    let first = successors(Some(tensor), |&tensor| origin(tensor)).last();
-    first.and_then(Value::definition).is_none_or(|op| op.is("bufferization.to_tensor"))
-}
-
-/// Whether the module asks to write to the very buffer of this tensor, or of a view or an update of it.
-fn is_destination(tensor: Value) -> bool {
-    tensor.uses().into_iter().any(|(user, index)| match user.name() {
-        "bufferization.materialize_in_destination" => index == 1,
-        "bufferization.to_buffer" => user.attr("read_only").is_none(),
-        _ => {
-            user.results().into_iter().any(|result| origin(result) == Some(tensor) && is_destination(result))
-        }
-    })
-}
-
 /// Every temporary is freed anyway. Only a memref of the module's own that has become a tensor needs the op.
 fn leave_to_ownership(release: Op) {
     let first = successors(Some(release.operand(0)), |&tensor| updated(tensor)).last();
@@ -139,18 +90,22 @@ fn keep_out_of_loop(op: Op) {
     if op.is("arith.constant") {
         Builder::before(outermost).insert(op);
     } else if op.attr("writable").is_none() && op.result().ty().is_ranked() {
-        let (uses, copied) = (op.result().uses(), copy(Builder::after(op), op.result()));
-        uses.into_iter().for_each(|(user, index)| user.set_operand(index, copied));
+        copy_for_users(op);
     }
 }
 
-/// A loop's result must not share a buffer with a tensor from outside. Upstream copies one that is yielded, but
-/// overlooks it once it has put a copy in its place, as for a view of a constant that is written to.
-fn copy_yielded_from_outside(end: Op) {
-    let Some(for_loop) = end.parent().filter(|op| op.is("scf.for")) else { return };
+/// A loop's arguments must not share a buffer with another tensor. Upstream copies one from outside that an `scf.for`
+/// yields, but overlooks it once it has put a copy in its place, as for a view of a constant that is written to. It
+/// copies nothing that an `scf.while` yields. An unranked tensor cannot be copied, and upstream refuses such a loop.
+fn copy_yielded(end: Op) {
+    let (Some(block), Some(parent)) = (end.block(), end.parent()) else { return };
     for (index, tensor) in end.operands().into_iter().enumerate() {
-        let is_inside = tensor.block().and_then(Block::parent) == Some(for_loop);
-        if tensor.ty().is_tensor() && tensor.ty().is_ranked() && !is_inside {
+        let may_be_shared = match parent.name() {
+            "scf.for" => tensor.block() != Some(block),
+            "scf.while" => !block.arguments().get(index).is_some_and(|&own| is_update_of(tensor, own)),
+            _ => false,
+        };
+        if may_be_shared && tensor.ty().is_tensor() && tensor.ty().is_ranked() {
             end.set_operand(index, copy(Builder::before(end), tensor));
         }
     }
