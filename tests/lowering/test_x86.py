@@ -48,3 +48,24 @@ def test_a_wider_copysign_keeps_the_sign_of_a_bfloat(kiln, level, wide):
         }}"""
     minus_three, minus_three_quarters = 0xC040, 0xBF40
     assert function(kiln, text, level)(minus_three) & 0xFFFF == minus_three_quarters
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O3"])
+@pytest.mark.parametrize("sign", ["load bfloat, ptr %place", "fptrunc float %wide to bfloat"])
+@pytest.mark.parametrize(
+    "use",
+    [
+        "%signed = call bfloat @llvm.copysign(bfloat 0.0, bfloat %sign)\n%result = bitcast bfloat %signed to i16",
+        "%bits = bitcast bfloat %sign to i16\n%result = and i16 %bits, -32768",
+    ],
+    ids=["copysign", "bits"],
+)
+def test_the_sign_of_a_bfloat_is_found(kiln, level, sign, use):
+    text = f"""
+        define i16 @f(ptr %place, float %wide) {{
+          %sign = {sign}
+          {use}
+          ret i16 %result
+        }}"""
+    minus_three = ctypes.c_uint16(0xC040)
+    assert function(kiln, text, level)(ctypes.byref(minus_three), ctypes.c_float(-3)) & 0xFFFF == 0x8000

@@ -52,8 +52,8 @@ void kilnShieldStackIndices(LLVMModuleRef module);
 void kilnPlaceVariables(LLVMModuleRef module, unsigned space);
 // Makes plain loads and stores of the masked ones whose mask is a constant.
 void kilnExpandKnownMasks(LLVMModuleRef module);
-// Hides the operands that x86's code generator would draw wrong conclusions from. AVX-512 needs no masks hidden.
-void kilnHideFromX86(LLVMModuleRef module, bool hideMasks);
+// Keeps this machine's code generator from its known faults in this module. AVX-512 needs no masks hidden.
+void kilnGuardX86(LLVMModuleRef module, LLVMTargetMachineRef machine, bool hideMasks);
 
 // What decides where a function or a variable may go when its module is cut.
 typedef struct {

@@ -1,32 +1,28 @@
-// Keeps from x86's code generator what it gets wrong, by passing values through volatile memory.
+// Keeps from x86's code generator what it gets wrong.
 #include "shim.h"
 
+#include <llvm/CodeGen/TargetLowering.h>
+#include <llvm/CodeGen/TargetSubtargetInfo.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Target/TargetMachine.h>
 
 using namespace llvm;
 
-static void hide(CallInst &call, unsigned index) {
-  Value *value = call.getArgOperand(index);
-  Type *type = value->getType();
-  IRBuilder<> builder(&call), entry(&call.getFunction()->getEntryBlock().front());
-  // The lanes of a mask would be packed in memory.
-  Type *stored = type->isIntOrIntVectorTy(1) ? type->getWithNewBitWidth(8) : type;
-  Value *slot = entry.CreateAlloca(stored);
-  builder.CreateStore(builder.CreateSExt(value, stored), slot, /*isVolatile=*/true);
-  call.setArgOperand(index, builder.CreateTrunc(builder.CreateLoad(stored, slot, /*isVolatile=*/true), type));
-}
+namespace {
+struct Lowering : TargetLowering {
+  using TargetLowering::setOperationAction;
+};
+} // namespace
 
-// It drops the sign in a `copysign` of a constant and a `bfloat` that it knows was once a `float`. It also narrows a
-// wider `copysign` to that.
-static bool losesSign(IntrinsicInst &call) {
-  if (call.getIntrinsicID() != Intrinsic::copysign)
-    return false;
-  auto isBfloat = [](Value *value) { return value->getType()->getScalarType()->isBFloatTy(); };
-  auto *widened = dyn_cast<FPExtInst>(call.getArgOperand(1));
-  return isBfloat(&call) || (widened && isBfloat(widened->getOperand(0))) || any_of(call.users(), isBfloat);
+// Where only the sign of a `bfloat`'s bits is used, it gets that with an op for `float`s, and finds zero. Without the
+// op it masks the bits, as other targets do.
+static void withdrawSignOp(const TargetMachine &machine, const Function &function) {
+  auto *lowering = const_cast<TargetLowering *>(machine.getSubtargetImpl(function)->getTargetLowering());
+  void (TargetLoweringBase::*set)(unsigned, MVT, TargetLowering::LegalizeAction) = &Lowering::setOperationAction;
+  (lowering->*set)(ISD::FGETSIGN, MVT::i32, TargetLowering::Expand);
 }
 
 // It splits a masked load that is wider than a register. A part whose mask then turns out to be empty is loaded
@@ -36,10 +32,22 @@ static bool loadsTooMuch(IntrinsicInst &call) {
   return call.getIntrinsicID() == Intrinsic::masked_load && type && call.getDataLayout().getTypeSizeInBits(type) > 256;
 }
 
-void kilnHideFromX86(LLVMModuleRef module, bool hideMasks) {
-  for (Function &function : *unwrap(module))
+// Passes it through volatile memory, with a byte for each lane.
+static void hideMask(IntrinsicInst &load) {
+  IRBuilder<> builder(&load), entry(&load.getFunction()->getEntryBlock().front());
+  Value *mask = load.getArgOperand(1);
+  Type *bytes = mask->getType()->getWithNewBitWidth(8);
+  Value *slot = entry.CreateAlloca(bytes);
+  builder.CreateStore(builder.CreateSExt(mask, bytes), slot, /*isVolatile=*/true);
+  load.setArgOperand(1, builder.CreateTrunc(builder.CreateLoad(bytes, slot, /*isVolatile=*/true), mask->getType()));
+}
+
+void kilnGuardX86(LLVMModuleRef module, LLVMTargetMachineRef machine, bool hideMasks) {
+  for (Function &function : *unwrap(module)) {
+    if (!function.isDeclaration())
+      withdrawSignOp(*reinterpret_cast<TargetMachine *>(machine), function);
     for (Instruction &instruction : instructions(function))
-      if (auto *call = dyn_cast<IntrinsicInst>(&instruction);
-          call && (losesSign(*call) || (hideMasks && loadsTooMuch(*call))))
-        hide(*call, 1);
+      if (auto *call = dyn_cast<IntrinsicInst>(&instruction); call && hideMasks && loadsTooMuch(*call))
+        hideMask(*call);
+  }
 }

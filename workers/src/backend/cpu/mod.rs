@@ -81,7 +81,7 @@ impl Backend for Cpu {
         code.module.make_position_independent();
         code.module.optimize(&machine)?;
         if request.target.cpu() == Some(Isa::X86_64) {
-            code.module.hide_from_x86(&machine);
+            code.module.guard_x86(&machine);
         }
         generate(code.module, manifest, &namesakes, request, &machine)
     }

@@ -222,11 +222,11 @@ impl Module {
     }
 
     /// See `sys/shim/x86.cpp`. Optimisation makes such calls too, so this follows it.
-    pub fn hide_from_x86(&self, machine: &Machine) {
+    pub fn guard_x86(&self, machine: &Machine) {
         let has_masked_loads =
             self.functions().iter().any(|function| function.name().starts_with("llvm.masked.load"));
         let hide_masks = has_masked_loads && !machine.enabled_features().contains("avx512f");
-        ffi!(kilnHideFromX86(self.raw(), hide_masks));
+        ffi!(kilnGuardX86(self.raw(), machine.inner.as_mut_ptr(), hide_masks));
     }
 
     /// Runs passes, written as for `opt -passes`.
