@@ -2,6 +2,7 @@
 
 export PATH := $(PATH):$(HOME)/.cargo/bin
 VENV := target/venv/bin
+MODELS := target/python/models/bin
 PYTEST := $(VENV)/pytest --numprocesses=auto
 PREFIX ?= $(HOME)/.local
 BINARIES := target/release
@@ -19,6 +20,7 @@ test: debug
 	cargo test --workspace --locked
 	scripts/demo.sh target/debug
 	$(PYTEST)
+	$(MODELS)/pytest --numprocesses=auto tests/models
 
 # Today's programs beside those of the last release, which this builds from git history.
 test-upgrade: debug
@@ -53,6 +55,8 @@ lint: test-setup
 
 install: release install-build-rules
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" "$(BINARIES)/kiln" "$(BINARIES)/kilnd" "$(BINARIES)/kiln-worker"
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib" "$(BINARIES)/libkiln_runtime.so" "$(BINARIES)/libkiln_python.so"
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include" client/launch/src/header/kiln_runtime.h
 
 install-build-rules:
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/cmake/Kiln" client/cmake/*.cmake

@@ -3,7 +3,8 @@
 use prost::Message;
 use std::{env, error::Error, fs, path::PathBuf};
 
-const PUBLIC: [&str; 3] = ["kiln/v1/types.proto", "kiln/v1/kiln.proto", "kiln/v1/namespaces.proto"];
+const PUBLIC: [&str; 4] =
+    ["kiln/v1/types.proto", "kiln/v1/program.proto", "kiln/v1/kiln.proto", "kiln/v1/namespaces.proto"];
 const WORKER: &str = "kiln/worker/v1/worker.proto";
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -56,6 +57,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         builder = builder.field_attribute(
             format!(".kiln.v1.Manifest.{name}"),
             "#[serde(skip_serializing_if = \"Option::is_none\")]",
+        );
+    }
+    for name in ["host", "math", "kernels"] {
+        builder = builder.field_attribute(
+            format!(".kiln.v1.Options.{name}"),
+            "#[serde(skip_serializing_if = \"String::is_empty\")]",
         );
     }
     builder.compile_fds(protox::compile(PUBLIC.iter().chain([&WORKER]), ["."])?)?;

@@ -1,6 +1,6 @@
 #!/bin/bash
-# Installs what the tests in client/python need, all under target/: the package itself, three releases of
-# Triton, and IREE's compiler. What is there and up to date is left alone.
+# Installs what the tests in client/python and tests/models need, all under target/: the package itself, three releases of
+# Triton, IREE's compiler, and the frameworks that make models. What is there and up to date is left alone.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -36,3 +36,12 @@ ensure $tools/triton-3.3 "$package" ./client/python "${libraries[@]}" protobuf==
 ensure $tools/triton-3.6 "$package" ./client/python "${libraries[@]}" protobuf==4.25.8 triton==3.6.0
 ensure $tools/triton-3.9 "$package" ./client/python "${libraries[@]}" protobuf==7.37.1 triton==3.9.0
 ensure $tools/iree "" iree-base-compiler==3.14.0
+
+# These need a newer Python than Debian's. conda-forge's PyTorch comes without CUDA.
+if [[ ! -x $tools/models/bin/pip ]]; then
+  conda=$(command -v micromamba || command -v mamba || command -v conda)
+  "$conda" create --yes --quiet --prefix "$PWD/$tools/models" --override-channels --channel conda-forge \
+    python=3.13 pip pytorch-cpu=2.10.0
+fi
+ensure $tools/models "$package" ./client/python "${libraries[@]}" jax==0.12.2 jaxlib==0.12.2 \
+  numpy==2.5.5 onnx==1.24.0 onnxruntime==1.32.0 torch-mlir==20261001 $(grep ^pytest scripts/requirements.txt)

@@ -32,12 +32,19 @@ if ! PATH=$PATH:$HOME/.cargo/bin command -v cargo >/dev/null; then
   curl --fail --silent --show-error https://sh.rustup.rs | sh -s -- -y --no-modify-path
 fi
 
-# ptxas and libdevice, from NVIDIA's own wheel. Workers look in this folder.
+# Tools from their makers' own wheels. Workers look in this folder.
 data=${XDG_DATA_HOME:-$HOME/.local/share}/kiln
-if [[ ! -x $data/nvidia/cuda_nvcc/bin/ptxas ]]; then
-  echo "installing NVIDIA's ptxas and libdevice in $data"
-  scratch=$(mktemp -d)
-  trap 'rm -r "$scratch"' EXIT
-  python3 -m venv "$scratch"
-  "$scratch/bin/pip" install --quiet --no-deps --upgrade --target "$data" nvidia-cuda-nvcc-cu12==12.9.86
-fi
+scratch=$(mktemp -d)
+trap 'rm -r "$scratch"' EXIT
+
+# from_wheel PROGRAM PIP_ARGUMENT...
+from_wheel() {
+  [[ ! -x $data/$1 ]] || return 0
+  echo "installing ${*: -1} in $data"
+  [[ -x $scratch/bin/pip ]] || python3 -m venv "$scratch"
+  "$scratch/bin/pip" install --quiet --no-deps --no-compile --upgrade --target "$data" "${@:2}"
+}
+
+from_wheel nvidia/cuda_nvcc/bin/ptxas nvidia-cuda-nvcc-cu12==12.9.86
+# The wheel is for a newer Python than Debian's, and this program in it needs none.
+from_wheel torch_mlir/_mlir_libs/torch-mlir-opt --python-version 3.12 torch-mlir==20261001

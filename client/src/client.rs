@@ -1,11 +1,11 @@
 //! The calls.
 
 use crate::{
-    Config, Error, Receipt, Request, Sink,
+    Config, Error, Kind, Receipt, Request, Sink,
     attempts::{Attempts, Connector, Scope},
     bundle,
     connection::{self, Link},
-    own_daemon,
+    own_daemon, runtime,
     transfer::{self, Wanted},
     upload::{self, Upload},
 };
@@ -55,6 +55,16 @@ impl Client {
     pub async fn compile(&self, request: &Request) -> Result<(Receipt, Vec<u8>), Error> {
         let mut bytes = Vec::new();
         Ok((self.compile_into(request, &mut bytes).await?, bytes))
+    }
+
+    /// Compiles `request` as a program, whatever its kind, and loads that.
+    pub async fn load(
+        &self,
+        request: &Request,
+        options: &runtime::Options,
+    ) -> Result<runtime::Program, Error> {
+        let (_, bytes) = self.compile(&Request { kind: Kind::Program, ..request.clone() }).await?;
+        Ok(runtime::Program::read(&bytes[..], options)?)
     }
 
     /// As [`Client::compile`], without holding the artifact in memory.

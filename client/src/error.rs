@@ -69,3 +69,9 @@ impl From<BadRequest> for Error {
         Error::new(Fault::Request, error.0)
     }
 }
+
+impl From<kiln_launch::Error> for Error {
+    fn from(error: kiln_launch::Error) -> Error {
+        Error::new(error.fault, error.message)
+    }
+}

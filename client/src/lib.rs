@@ -38,6 +38,7 @@ pub use config::Config;
 pub use credentials::Credentials;
 pub use error::Error;
 pub use group::{Group, GroupFile};
+pub use kiln_launch::runtime;
 pub use kiln_proto::{Address, Digest, Family, Fault, Kind, Target, v1};
 pub use namespace::{Claim, Lease, Namespace};
 pub use output::{Output, Sink};

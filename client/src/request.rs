@@ -6,7 +6,7 @@ use crate::{
 };
 use bytes::Bytes;
 use bytesize::ByteSize;
-use kiln_proto::{Digest, Fault, Kind, MAX_INPUT_BYTES, Recipe, Target, v1};
+use kiln_proto::{Digest, Family, Fault, Kind, MAX_INPUT_BYTES, Recipe, Target, v1};
 use memmap2::{Advice, MmapMut};
 use std::{
     fmt,
@@ -141,10 +141,16 @@ impl Request {
 
     /// Checked here too, so that a mistake needs no daemon and starts none.
     pub(crate) fn build(&self) -> Result<v1::Build, Error> {
+        let mut options = self.options.clone();
+        // The daemon may be on another kind of machine.
+        if self.kind == Kind::Program && (self.target.family() != Family::Cpu || !options.host.is_empty()) {
+            options.host =
+                Target::parse_here(if options.host.is_empty() { "cpu" } else { &options.host })?.to_string();
+        }
         let build = v1::Build {
             target: self.target.to_string(),
             kind: self.kind.to_string(),
-            options: Some(self.options.clone()),
+            options: Some(options),
             input_name: if self.options.debug_info { self.module.name().into() } else { String::new() },
         };
         Recipe::new(&build)?;

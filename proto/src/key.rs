@@ -7,7 +7,7 @@
 //! field(x)    = length:u64le x                                       all text; hashes in hexadecimal
 //! ```
 
-use crate::{BadRequest, Digest, Hasher, Kind, Settings, Target, v1};
+use crate::{BadRequest, Digest, Hasher, Kind, ProgramSettings, Settings, Target, v1};
 use std::{fmt, str::FromStr};
 
 /// Opens every key. Change it whenever a key's fields or their meaning change.
@@ -58,7 +58,7 @@ impl Recipe {
     pub fn new(build: &v1::Build) -> Result<Recipe, BadRequest> {
         let target: Target = build.target.parse()?;
         let kind = Kind::for_family(&build.kind, target.family())?;
-        let settings = Settings::new(&build.options.clone().unwrap_or_default(), target.family())?;
+        let settings = Settings::for_output(&build.options.clone().unwrap_or_default(), &target, kind)?;
         let input_name = if settings.debug_info { build.input_name.clone() } else { String::new() };
         if input_name.len() > MAX_NAME_BYTES || settings.allocator.to_string().len() > MAX_NAME_BYTES {
             return Err(BadRequest(format!("a name is at most {MAX_NAME_BYTES} bytes long")));
@@ -98,7 +98,10 @@ impl Recipe {
             Kind::Cubin => Kind::Ptx,
             other => other,
         };
-        Recipe { kind, ..self.clone() }
+        let mut recipe = Recipe { kind, ..self.clone() };
+        // A unit's form already says what follows from it.
+        recipe.settings.program.iter_mut().for_each(|program| program.math = None);
+        recipe
     }
 
     /// What the keys take from the recipe, by name.
@@ -114,8 +117,9 @@ impl Recipe {
             abi,
             workgroup_size,
             allow_function_features,
+            program,
         } = settings;
-        vec![
+        let mut fields = vec![
             ("target", target.to_string()),
             ("kind", kind.to_string()),
             ("opt_level", opt_level.to_string()),
@@ -127,7 +131,9 @@ impl Recipe {
             ("workgroup_size", workgroup_size.map(|[x, y, z]| format!("{x},{y},{z}")).unwrap_or_default()),
             ("allow_function_features", allow_function_features.to_string()),
             ("input_name", input_name.clone()),
-        ]
+        ];
+        fields.extend(program.iter().flat_map(ProgramSettings::fields));
+        fields
     }
 
     fn key(&self, role: &str, module: Digest, toolchain: &v1::Toolchain) -> Key {

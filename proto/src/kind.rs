@@ -14,12 +14,13 @@ pub enum Kind {
     Cubin,
     Hsaco,
     Spv,
+    Program,
 }
 
 impl Kind {
-    pub const ALL: [Kind; 8] = {
+    pub const ALL: [Kind; 9] = {
         use Kind::*;
-        [Obj, So, Asm, Llvm, Ptx, Cubin, Hsaco, Spv]
+        [Obj, So, Asm, Llvm, Ptx, Cubin, Hsaco, Spv, Program]
     };
 
     pub fn name(self) -> &'static str {
@@ -27,6 +28,7 @@ impl Kind {
             Kind::Obj => "obj",
             Kind::Asm => "asm",
             Kind::Llvm => "llvm",
+            Kind::Program => "program",
             _ => self.extension(),
         }
     }
@@ -35,7 +37,7 @@ impl Kind {
     pub fn extension(self) -> &'static str {
         match self {
             Kind::Obj => "o",
-            Kind::So => "so",
+            Kind::So | Kind::Program => "so",
             Kind::Asm => "s",
             Kind::Llvm => "ll",
             Kind::Ptx => "ptx",

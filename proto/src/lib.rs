@@ -10,6 +10,7 @@ mod key;
 mod kind;
 pub mod local;
 pub mod pem;
+mod program;
 mod settings;
 mod subtrees;
 mod suggest;
@@ -25,6 +26,7 @@ pub use fault::Fault;
 pub use group::{GROUP_KIND, MAX_GROUP_BYTES};
 pub use key::{KEY_SCHEMA, Key, Recipe, toolchain};
 pub use kind::Kind;
+pub use program::{Math, ProgramSettings};
 pub use settings::{Abi, Allocator, Settings};
 pub use suggest::did_you_mean;
 pub use target::{Cpu, Family, Target};
@@ -58,6 +60,9 @@ pub const MAX_INPUT_BYTES: u64 = 2 << 30;
 
 /// The version of the manifest's format.
 pub const MANIFEST_FORMAT: u32 = 1;
+
+/// The version of a program's file; see [`v1::Program`].
+pub const PROGRAM_FORMAT: u32 = 1;
 
 /// A dynamic offset or stride in a [`v1::Layout`].
 pub const DYNAMIC: i64 = i64::MIN;

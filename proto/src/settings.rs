@@ -1,6 +1,6 @@
 //! Options once they are checked and their defaults filled in.
 
-use crate::{BadRequest, Family, v1};
+use crate::{BadRequest, Family, Kind, Math, ProgramSettings, Target, v1};
 use std::fmt;
 
 /// The most threads in a workgroup on any device that kiln compiles for.
@@ -17,6 +17,8 @@ pub struct Settings {
     pub abi: Abi,
     pub workgroup_size: Option<[u32; 3]>,
     pub allow_function_features: bool,
+    /// Set for the kind `program`.
+    pub program: Option<ProgramSettings>,
 }
 
 /// What `memref.alloc` and `memref.dealloc` call on the CPU.
@@ -50,6 +52,7 @@ impl Settings {
         };
         let allocator = Allocator::parse(&options.allocator)?;
         let abi = Abi::parse(&options.abi)?;
+        Math::parse(&options.math)?;
         let cpu = family == Family::Cpu;
         Ok(Settings {
             opt_level,
@@ -60,11 +63,27 @@ impl Settings {
             abi: if matches!(family, Family::Nvvm | Family::Rocdl) { abi } else { Abi::Kiln },
             workgroup_size: workgroup_size(&options.workgroup_size)?,
             allow_function_features: cpu && options.allow_function_features,
+            program: None,
+        })
+    }
+
+    /// The same for one kind of output. A program has options of its own, and of the others only the level.
+    pub fn for_output(options: &v1::Options, target: &Target, kind: Kind) -> Result<Settings, BadRequest> {
+        let settings = Settings::new(options, target.family())?;
+        if kind != Kind::Program {
+            return Ok(settings);
+        }
+        let level = v1::Options { opt_level: options.opt_level, ..Default::default() };
+        Ok(Settings {
+            program: Some(ProgramSettings::new(options, target)?),
+            ..Settings::new(&level, target.family())?
         })
     }
 
     /// The options that give these settings, with every default spelt out.
     pub fn to_options(&self) -> v1::Options {
+        let [host, math, kernels] =
+            self.program.as_ref().map(|it| it.fields().map(|(_, value)| value)).unwrap_or_default();
         v1::Options {
             opt_level: Some(self.opt_level),
             debug_info: self.debug_info,
@@ -74,6 +93,9 @@ impl Settings {
             abi: self.abi.name().into(),
             workgroup_size: self.workgroup_size.map(Vec::from).unwrap_or_default(),
             allow_function_features: self.allow_function_features,
+            host,
+            math,
+            kernels,
         }
     }
 }

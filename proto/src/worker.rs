@@ -4,14 +4,15 @@ pub use crate::generated::worker::v1::*;
 use crate::v1::Diagnostic;
 
 /// The value of [`Description::protocol`] in this build.
-pub const PROTOCOL: u32 = 5;
+pub const PROTOCOL: u32 = 6;
 /// A worker's exit status after a job's process died.
 pub const EXIT_CRASH: u8 = 70;
 /// A worker's exit status after a job passed its memory limit.
 pub const EXIT_OUT_OF_MEMORY: u8 = 71;
 
 /// The variables that tell a worker where its tools are. It needs no others.
-pub const TOOL_VARIABLES: [&str; 8] = [
+pub const TOOL_VARIABLES: [&str; 9] = [
+    "KILN_TORCH_MLIR_OPT",
     "KILN_PTXAS",
     "KILN_LIBDEVICE",
     "KILN_ROCM_DEVICE_LIBS",

@@ -1,20 +1,23 @@
 //! One job, from its message to its reply.
 
 use crate::{
-    backend, front,
+    backend,
+    front::{self, Canonical, Made},
     link::plan::Parts,
     lower::Input,
-    partition,
+    partition::{self, Partition},
+    program,
     report::{self, Failure, Result},
 };
 use bytes::Bytes;
 use kiln_proto::{
-    Kind, Settings, Target,
+    Kind, ProgramSettings, Settings, Target,
     worker::{Job, Reply, job::Step},
 };
 use std::{collections::HashSet, path::PathBuf};
 
 /// What is asked for, apart from the module.
+#[derive(Clone)]
 pub struct Request {
     pub target: Target,
     pub kind: Kind,
@@ -30,6 +33,10 @@ impl Request {
     pub fn is_unit(&self) -> bool {
         self.hidden.is_some()
     }
+
+    pub fn program(&self) -> &ProgramSettings {
+        self.settings.program.as_ref().expect("the kind is `program`")
+    }
 }
 
 /// The reply's payload is in parts, so that large constants need not be copied into it.
@@ -44,9 +51,10 @@ pub fn refusal(failure: Failure) -> Reply {
 
 fn attempt(job: &Job, payload: Vec<u8>) -> Result<(Reply, Vec<Bytes>)> {
     let target: Target = job.target.parse()?;
+    let kind = Kind::for_family(&job.kind, target.family())?;
     let mut request = Request {
-        kind: Kind::for_family(&job.kind, target.family())?,
-        settings: Settings::new(&job.options.clone().unwrap_or_default(), target.family())?,
+        kind,
+        settings: Settings::for_output(&job.options.clone().unwrap_or_default(), &target, kind)?,
         input_name: if job.input_name.is_empty() { "input".into() } else { job.input_name.clone() },
         scratch: job.scratch.clone().into(),
         hidden: None,
@@ -54,12 +62,14 @@ fn attempt(job: &Job, payload: Vec<u8>) -> Result<(Reply, Vec<Bytes>)> {
     };
     // A wrong target is reported before anything about the input.
     backend::check(&request.target)?;
-    let mut reply = Reply::default();
+    request.settings.program.iter().try_for_each(|program| backend::check(&program.host))?;
+    let (mut reply, is_program) = (Reply::default(), kind == Kind::Program);
     let payload = match job.step() {
-        Step::Canonicalize => {
-            let (form, source_map) = front::make(payload, &request)?;
-            reply.source_map = Some(source_map);
-            vec![form.into()]
+        Step::Canonicalize => made(front::make(payload, &request)?, &mut reply),
+        Step::Join => {
+            let (imported, weights) =
+                payload.split_at(job.pieces.iter().map(|piece| piece.size as usize).sum());
+            made(front::join(imported, weights, &request)?, &mut reply)
         }
         Step::Outline => {
             reply.outline = Some(front::outline(&front::open(payload, &request)?));
@@ -67,10 +77,19 @@ fn attempt(job: &Job, payload: Vec<u8>) -> Result<(Reply, Vec<Bytes>)> {
         }
         Step::Lower => lower_or_cut(payload, &request, &mut reply)?,
         Step::LowerUnit => {
-            let input = partition::open(&payload, &mut request)?;
-            answer(backend::lower(input, &request)?, &mut reply)
+            let (header, module) = partition::open(&payload)?;
+            let artifact = if is_program {
+                program::unit::lower(header, module, &request)?
+            } else {
+                request.hidden = Some(header.hidden.iter().cloned().collect());
+                backend::lower(partition::read(header, module, &request)?, &request)?
+            };
+            answer(artifact, &mut reply)
         }
-        Step::Link => answer(backend::link(Parts::read(&job.pieces, payload)?, &request)?, &mut reply),
+        Step::Link => {
+            let link = if is_program { program::link } else { backend::link };
+            answer(link(Parts::read(&job.pieces, payload)?, &request)?, &mut reply)
+        }
     };
     report::check()?;
     reply.messages = report::take();
@@ -81,16 +100,42 @@ fn lower_or_cut(form: Vec<u8>, request: &Request, reply: &mut Reply) -> Result<V
     let form = front::open(form, request)?;
     reply.outline = Some(front::outline(&form));
     form.anchor(request);
-    let (input, left_out) = Input::of(form, request)?;
-    let payload = match partition::cut(&input, request) {
-        Some((cut, payload)) => {
-            reply.cut = Some(cut);
-            payload
+    let (payload, left_out) = match form {
+        Canonical::Mlir(module) if request.kind == Kind::Program => {
+            let (partition, left_out) = program::cut(module, request)?;
+            (in_units(partition, reply), left_out)
         }
-        None => answer(backend::lower(input, request)?, reply),
+        form => {
+            let (input, left_out) = Input::of(form, request)?;
+            match partition::cut(&input, request) {
+                Some(partition) => (in_units(partition, reply), left_out),
+                None => (answer(backend::lower(input, request)?, reply), left_out),
+            }
+        }
     };
     reply.manifest.get_or_insert_default().left_out = left_out;
     Ok(payload)
+}
+
+fn made(made: Made, reply: &mut Reply) -> Vec<Bytes> {
+    match made {
+        Made::Form(form, source_map) => {
+            reply.source_map = Some(source_map);
+            vec![form.into()]
+        }
+        Made::Model(unit, weights) => {
+            let (cut, forms) = partition::write(vec![unit]);
+            reply.cut = Some(cut);
+            [vec![forms], weights].concat()
+        }
+    }
+}
+
+fn in_units(Partition { units, mut plan, data }: Partition, reply: &mut Reply) -> Vec<Bytes> {
+    plan.hidden.extend(units.iter().flat_map(|unit| unit.header.hidden.clone()));
+    let (cut, forms) = partition::write(units);
+    reply.cut = Some(cut);
+    [vec![forms], plan.with_data(data)].concat()
 }
 
 fn answer(artifact: backend::Artifact, reply: &mut Reply) -> Vec<Bytes> {

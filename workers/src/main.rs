@@ -2,7 +2,7 @@
 //!
 //! A job takes one step. [`front`] parses an input into its canonical form. A [`backend`] lowers that form, with the
 //! stages that targets share in [`lower`], and ends in [`link`]. If the form is large, [`partition`] cuts it into
-//! units instead, which other jobs lower and one more links. All reach MLIR and LLVM through [`ir`], and run in a
+//! units instead, which other jobs lower and one more links. A [`program`] is always cut. All reach MLIR and LLVM through [`ir`], and run in a
 //! [`sandbox`].
 
 mod backend;
@@ -12,6 +12,7 @@ mod job;
 mod link;
 mod lower;
 mod partition;
+mod program;
 mod report;
 mod sandbox;
 mod serve;

@@ -20,6 +20,7 @@ pub enum Tool {
     Libdevice,
     Ocml,
     Ockl,
+    TorchMlirOpt,
 }
 
 fn variable(name: &str) -> Option<PathBuf> {
@@ -31,10 +32,15 @@ fn on_path(program: &str) -> Vec<PathBuf> {
     env::split_paths(&path).filter(|folder| folder.is_absolute()).map(|folder| folder.join(program)).collect()
 }
 
+/// Where `make setup` puts what it takes from wheels.
+fn installed(path: &str) -> Option<PathBuf> {
+    let data = variable("XDG_DATA_HOME").or(variable("HOME").map(|home| home.join(".local/share")));
+    Some(data?.join("kiln").join(path))
+}
+
 /// `file` in each place where CUDA may be, the first being where `make setup` puts NVIDIA's wheel.
 fn in_cuda(file: &str) -> Vec<PathBuf> {
-    let data = variable("XDG_DATA_HOME").or(variable("HOME").map(|home| home.join(".local/share")));
-    let chosen = [variable("CUDA_HOME"), data.map(|data| data.join("kiln/nvidia/cuda_nvcc"))];
+    let chosen = [variable("CUDA_HOME"), installed("nvidia/cuda_nvcc")];
     let usual =
         ["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda", "/usr/lib/nvidia-cuda-toolkit"].map(PathBuf::from);
     chosen.into_iter().flatten().chain(usual).map(|root| root.join(file)).collect()
@@ -47,7 +53,7 @@ fn in_rocm(file: &str) -> Vec<PathBuf> {
 }
 
 impl Tool {
-    const ALL: [Tool; 4] = [Tool::Ptxas, Tool::Libdevice, Tool::Ocml, Tool::Ockl];
+    const ALL: [Tool; 5] = [Tool::Ptxas, Tool::Libdevice, Tool::Ocml, Tool::Ockl, Tool::TorchMlirOpt];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -55,6 +61,7 @@ impl Tool {
             Tool::Libdevice => "libdevice",
             Tool::Ocml => "ocml",
             Tool::Ockl => "ockl",
+            Tool::TorchMlirOpt => "torch-mlir-opt",
         }
     }
 
@@ -66,6 +73,10 @@ impl Tool {
             }
             Tool::Ocml | Tool::Ockl => {
                 "install the package rocm-device-libs, or set KILN_ROCM_DEVICE_LIBS to the folder with ocml.bc"
+            }
+            Tool::TorchMlirOpt => {
+                "run `pip install --no-deps --python-version 3.12 --target ~/.local/share/kiln torch-mlir`, or set \
+                 KILN_TORCH_MLIR_OPT to the program in that package, torch_mlir/_mlir_libs/torch-mlir-opt"
             }
         }
     }
@@ -87,6 +98,9 @@ impl Tool {
                 .unwrap_or(in_cuda("nvvm/libdevice/libdevice.10.bc")),
             Tool::Ocml => rocm("ocml.bc"),
             Tool::Ockl => rocm("ockl.bc"),
+            // On `PATH` is only a script that starts it through Python.
+            Tool::TorchMlirOpt => chosen("KILN_TORCH_MLIR_OPT", self.name())
+                .unwrap_or(installed("torch_mlir/_mlir_libs/torch-mlir-opt").into_iter().collect()),
         }
     }
 
@@ -142,7 +156,8 @@ impl Tool {
         let output = command.output().map_err(|error| self.broken(error))?;
         let printed = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
         match output.status.code() {
-            None => Err(Failure::new(Status::Crash, format!("{} ended with {}", self.name(), output.status))),
+            None => Err(Failure::new(Status::Crash, format!("{} ended with {}", self.name(), output.status))
+                .note(printed)),
             // What the shell and the loader exit with when the program never ran.
             Some(126 | 127) => Err(self.broken(printed)),
             Some(code) => Ok((code == 0, printed)),
@@ -155,20 +170,23 @@ impl Tool {
         places.truncate(
             places.iter().position(|place| Some(place) == path.as_ref()).map_or(usize::MAX, |at| at + 1),
         );
-        let is_program = matches!(self, Tool::Ptxas);
+        let is_program = matches!(self, Tool::Ptxas | Tool::TorchMlirOpt);
         let printed = is_program
             .then(|| self.run(&["--version".into()], Path::new("/")).ok())
             .flatten()
             .unwrap_or_default()
             .1;
-        let version = printed.lines().find(|line| line.contains("release")).or(printed.lines().next());
+        let version = printed
+            .lines()
+            .find(|line| line.contains("release") || line.contains("LLVM version"))
+            .or(printed.lines().next());
         worker::Tool {
             name: self.name().into(),
             remedy: if path.is_none() { self.remedy().into() } else { String::new() },
             path: path.unwrap_or_default().display().to_string(),
             digest: String::new(),
             searched: places.iter().map(|place| place.display().to_string()).collect(),
-            version: version.unwrap_or_default().into(),
+            version: version.unwrap_or_default().trim().into(),
         }
     }
 }

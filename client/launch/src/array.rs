@@ -39,6 +39,15 @@ const CLASSES: [(Class, TypeChar, &str); 6] = [
 ];
 
 impl Class {
+    /// NumPy's `kind`.
+    pub fn letter(self) -> char {
+        self.row().1.to_str().chars().next().expect("it is a letter")
+    }
+
+    pub fn of_letter(letter: char) -> Option<Class> {
+        CLASSES.into_iter().map(|row| row.0).find(|class| class.letter() == letter)
+    }
+
     fn row(self) -> (Class, TypeChar, &'static str) {
         CLASSES.into_iter().find(|row| row.0 == self).expect("every class has a row")
     }
@@ -91,6 +100,10 @@ impl Array {
         let shape: Vec<u64> = self.shape.iter().map(|&size| size as u64).collect();
         let options = WriteOptions::new_header_only().dtype(DType::Plain(ty)).shape(&shape);
         options.writer(Vec::new()).write_header_only().expect("writing to memory succeeds")
+    }
+
+    pub fn is_scalar(&self) -> bool {
+        self.shape.is_empty()
     }
 
     pub fn data(&self) -> &[u8] {

@@ -13,17 +13,21 @@
 //! ```
 //!
 //! Code for the CPU runs in this process. If it crashes, the process prints why and exits.
+//!
+//! That is for single kernels. [`runtime`] calls the functions of a whole program.
 
 mod array;
 mod bind;
 mod cpu;
 mod crash;
 mod cuda;
+mod device;
 mod element;
 mod header;
 mod number;
 mod placement;
 mod program;
+pub mod runtime;
 mod vulkan;
 
 pub use array::Array;

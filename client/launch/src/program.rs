@@ -1,6 +1,14 @@
 //! An artifact with its manifest: choosing the entry point, and the way of a launch.
 
-use crate::{Array, Dispatch, Error, Result, bind, commas, cpu, cuda, product, vulkan};
+use crate::{
+    Array, Dispatch, Error, Result, bind, commas, cpu,
+    crash::Report,
+    cuda::Cuda,
+    device::{Device, Kernels, run_once},
+    element::Scalar,
+    product,
+    vulkan::Vulkan,
+};
 use kiln_proto::{Digest, Family, Kind, MANIFEST_FORMAT, Target, did_you_mean, v1};
 use std::{ffi::OsString, path::PathBuf};
 
@@ -87,6 +95,24 @@ impl Program {
         Ok(Program { manifest, target, bytes })
     }
 
+    /// Whether `entry` can only be called as a function of a [program](crate::runtime): it is host code, or passes more
+    /// than a number. With no name, that goes for a module in which nothing else can run.
+    pub fn needs_runtime(manifest: &v1::Manifest, entry: Option<&str>) -> bool {
+        let is_plain = |function: &v1::Function| {
+            function.arguments.is_empty()
+                && function.results.len() <= 1
+                && function.results.iter().all(|ty| Scalar::parse(ty, 64).is_some())
+        };
+        let v1::Manifest { kernels, functions, left_out, .. } = manifest;
+        match entry {
+            Some(name) => {
+                left_out.iter().any(|own| own == name)
+                    || functions.iter().any(|own| own.name == name && !is_plain(own))
+            }
+            None => kernels.is_empty() && !functions.is_empty() && !functions.iter().any(is_plain),
+        }
+    }
+
     pub fn run(&self, launch: &Launch) -> Result<Outcome> {
         let on_cpu = self.target.family() == Family::Cpu;
         if on_cpu && launch.device.is_some() {
@@ -112,10 +138,18 @@ impl Program {
         let bind::Bound { buffers, constants, arrays } = bind::arguments(kernel, launch, self.index_bits())?;
 
         let mut dispatch = Dispatch { kernel, grid, workgroup_size, buffers, constants };
+        let (kernels, wanted) =
+            (|| Kernels::of_one(&self.manifest, kernel, &self.bytes), launch.device.as_deref());
+        let mut run =
+            |device: &mut dyn Device| run_once(device, &mut dispatch, launch.workgroup_memory.unwrap_or(0));
         match self.target.family() {
             Family::Cpu => cpu::launch(self, &mut dispatch, launch)?,
-            Family::Nvvm => cuda::launch(self, &mut dispatch, launch)?,
-            Family::Spirv => vulkan::launch(self, &mut dispatch, launch)?,
+            Family::Nvvm => {
+                Report::of_driver("NVIDIA").watch(|| run(&mut Cuda::open(&kernels(), wanted)?))?
+            }
+            Family::Spirv => {
+                Report::of_driver("Vulkan").watch(|| run(&mut Vulkan::open(&kernels(), wanted)?))?
+            }
             Family::Rocdl => unreachable!("`Program::new` refuses rocdl"),
         }
         let arrays = arrays.into_iter().zip(dispatch.buffers);
@@ -143,7 +177,7 @@ impl Program {
         if !function.arguments.is_empty() {
             return Err(Error::usage(format!(
                 "`{name}` is a plain function with arguments, and only one without any can be run; \
-                 call it from one that has none, or from C (`kiln compile --header`)"
+                 compile with --emit program"
             )));
         }
         let for_kernels = [
@@ -183,7 +217,7 @@ impl Program {
         match entries.iter().find(|(name, _)| *name == wanted) {
             Some((_, entry)) => Ok(*entry),
             None if left_out.iter().any(|name| name == wanted) => Err(Error::usage(format!(
-                "`{wanted}` is host code that launches kernels, and kiln compiles only the kernels\n{choice}"
+                "`{wanted}` is host code that launches kernels, and the artifact has only the kernels; compile with --emit program\n{choice}"
             ))),
             None => Err(Error::usage(format!(
                 "there is no entry point `{wanted}`{}\n{choice}",

@@ -9,7 +9,6 @@ use kiln_cluster::Value;
 use kiln_proto::{
     Failure, Fault, Recipe,
     v1::{CheckResponse, Manifest},
-    worker::job::Step,
 };
 use kiln_store::{Body, EntryId, Principal, Reach, blocking};
 use std::{
@@ -31,12 +30,11 @@ pub async fn check(
     }
     let _place = compiler.queue.enter()?;
     let hit = Answer::find(&compiler.store, &plan.request_id(&who.tenant, input.digest), Reach::Shared).await;
-    let canonical = compiler.workers.run(Step::Canonicalize, &plan, input).await?;
+    let lowering = Lowering::afresh(compiler, &plan);
+    let canonical = lowering.canonicalize(input).await?;
     let key = recipe.artifact_key(canonical.payload.digest, &plan.toolchain);
     let map = canonical.reply.source_map.unwrap_or_default();
-    let (slot, progress) = Default::default();
-    let lowering = Lowering { compiler: compiler.clone(), plan, key, cache_of: None, slot, progress };
-    let fresh = lowering.run(canonical.payload).await.map_err(|failure| failure.located(&[], &map))?;
+    let fresh = lowering.run(key, canonical.payload).await.map_err(|failure| failure.located(&[], &map))?;
 
     let stored = match hit {
         Some(hit) => Some(hit.artifact),

@@ -6,16 +6,14 @@ use crate::{
     history::History,
     lowering::Lowering,
     plan::{Miss, Plan},
-    progress::Progress,
     toolchain::Toolchains,
     workers::{Done, Pool},
 };
 use futures_util::future::join_all;
 use kiln_cluster::{Cluster, Limit, Made, Memoized, Memoizer, Slot, Value};
 use kiln_proto::{
-    Digest, Failure, Family, Fault, Recipe, Scope, Target,
+    Digest, Failure, Family, Fault, Key, Recipe, Scope, Target,
     v1::{self, Manifest},
-    worker::job::Step,
 };
 use kiln_store::{Body, Counter, EntryId, Principal, Reach, Store};
 use std::{sync::Arc, time::Duration};
@@ -103,10 +101,11 @@ impl Compiler {
     /// Resolves a request key with this node's workers: the canonical form, then the artifact for that.
     pub(crate) async fn build(self: &Arc<Self>, miss: &Miss, slot: Slot) -> Result<Made<Answer>, Failure> {
         let mut note = self.history.begin(&self.store, miss, true);
-        let canonical = self.workers.run(Step::Canonicalize, &miss.plan, miss.input.clone()).await;
+        let (compiler, plan, cache_of) = (self.clone(), miss.plan.clone(), Some(miss.who.clone()));
+        let lowering = Lowering { compiler, plan, cache_of, slot, progress: note.progress.clone() };
+        let canonical = lowering.canonicalize(miss.input.clone()).await;
         note.canonical = canonical.as_ref().ok().map(|done| done.payload.digest);
-        let progress = note.progress.clone();
-        note.end(async { self.build_from(miss, canonical?, slot, progress).await }.await)
+        note.end(async { self.build_from(miss, canonical?, lowering).await }.await)
     }
 
     /// The holder of an artifact's lease waits only for units, and holds no worker meanwhile, so nodes cannot deadlock.
@@ -114,20 +113,13 @@ impl Compiler {
         self: &Arc<Self>,
         miss: &Miss,
         canonical: Done,
-        slot: Slot,
-        progress: Arc<Progress>,
+        lowering: Lowering,
     ) -> Result<Made<Answer>, Failure> {
         let (Miss { who, plan, .. }, Done { reply, payload, .. }) = (miss, canonical);
         let id =
             EntryId::new(&who.tenant, ARTIFACTS, plan.recipe.artifact_key(payload.digest, &plan.toolchain));
-        let (map, while_waiting) = (reply.source_map.unwrap_or_default(), slot.clone());
-        let (compiler, cache_of) = (self.clone(), Some(who.clone()));
-        let lower = || {
-            self.clone().lower(
-                Lowering { compiler, plan: plan.clone(), key: id.key, cache_of, slot, progress },
-                payload,
-            )
-        };
+        let (map, while_waiting) = (reply.source_map.unwrap_or_default(), lowering.slot.clone());
+        let lower = || self.clone().lower(lowering, id.key, payload);
         let lowered = self.artifacts.memoize(&id, who, lower, move || while_waiting.release()).await;
         let Memoized { value: artifact, outcome } =
             lowered.map_err(|failure| failure.located(&reply.messages, &map))?;
@@ -142,9 +134,14 @@ impl Compiler {
         Ok(Made { result: Memoized { value: Answer { artifact, warnings }, outcome }, entry })
     }
 
-    async fn lower(self: Arc<Self>, lowering: Lowering, canonical: Body) -> Result<Made<Artifact>, Failure> {
+    async fn lower(
+        self: Arc<Self>,
+        lowering: Lowering,
+        key: Key,
+        canonical: Body,
+    ) -> Result<Made<Artifact>, Failure> {
         let plan = lowering.plan.clone();
-        let artifact = lowering.run(canonical).await?;
+        let artifact = lowering.run(key, canonical).await?;
         (self.on_lowered)(&plan.recipe.target, Duration::from_secs_f64(artifact.manifest().compile_seconds));
         Ok(artifact.into_made())
     }

@@ -7,6 +7,7 @@ use crate::{
     artifact::{ARTIFACTS, Alias, Artifact, REQUESTS},
     compiler::Compiler,
     difference::{EDIT_DISTANCE, differences, distance},
+    lowering::Lowering,
     plan::Plan,
 };
 use kiln_proto::{
@@ -18,6 +19,7 @@ use kiln_store::{Body, EntryId, Principal, Reach, blocking};
 use std::{
     collections::{HashMap, HashSet},
     io::Read,
+    sync::Arc,
 };
 
 /// How much of a module is searched for the names of kernels.
@@ -35,18 +37,19 @@ struct Module<'a> {
 }
 
 pub async fn explain(
-    compiler: &Compiler,
+    compiler: &Arc<Compiler>,
     who: &Principal,
     recipe: &Recipe,
     input: Body,
 ) -> Result<ExplainResponse, Failure> {
-    let (plan, store, tenant) = (compiler.plan(recipe).await?, compiler.store.clone(), who.tenant.clone());
+    let (plan, store, tenant) =
+        (Arc::new(compiler.plan(recipe).await?), compiler.store.clone(), who.tenant.clone());
     let known = store.get(&plan.request_id(&tenant, input.digest), Reach::Shared).await;
     let known = known.and_then(|entry| Alias::read(&entry.record));
     let _place = compiler.queue.enter()?;
     let mut form = None;
     if known.is_none() && plan.tools.is_some() {
-        form = Some(compiler.workers.run(Step::Canonicalize, &plan, input.clone()).await?.payload);
+        form = Some(Lowering::afresh(compiler, &plan).canonicalize(input.clone()).await?.payload);
     }
     let canonical = form.as_ref().map(|form| form.digest);
     let key = known

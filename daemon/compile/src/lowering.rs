@@ -34,8 +34,6 @@ const MAX_WARNINGS: usize = 50;
 pub(crate) struct Lowering {
     pub compiler: Arc<Compiler>,
     pub plan: Arc<Plan>,
-    /// The artifact's.
-    pub key: Key,
     /// Whose units are used and stored. With `None`, this node lowers each afresh.
     pub cache_of: Option<Principal>,
     pub slot: Slot,
@@ -69,18 +67,36 @@ impl Drop for EndOnDrop {
 }
 
 impl Lowering {
-    /// Nothing here depends on who asked, or on what is cached.
-    pub async fn run(self, canonical: Body) -> Result<Artifact, Failure> {
+    /// With no unit taken from the cache, or left in it.
+    pub fn afresh(compiler: &Arc<Compiler>, plan: &Arc<Plan>) -> Lowering {
+        let (slot, progress) = Default::default();
+        Lowering { compiler: compiler.clone(), plan: plan.clone(), cache_of: None, slot, progress }
+    }
+
+    /// The canonical form of an input. A model's goes through a unit, which its front end's tool makes.
+    pub async fn canonicalize(&self, input: Body) -> Result<Done, Failure> {
+        let workers = &self.compiler.workers;
+        let mut first = workers.run(Step::Canonicalize, &self.plan, input).await?;
+        let Some(cut) = first.reply.cut.take() else { return Ok(first) };
+        self.slot.release();
+        let weights = after_forms(&cut, &first.payload);
+        let Pieces { bytes, described, .. } = self.units(cut, &first.payload, &Progress::default()).await?;
+        workers.join(Step::Join, &self.plan, described, &[bytes.finish().into(), weights]).await
+    }
+
+    /// Nothing here depends on who asked, or on what is cached. `key` is the artifact's.
+    pub async fn run(self, key: Key, canonical: Body) -> Result<Artifact, Failure> {
         let workers = &self.compiler.workers;
         let mut first = workers.run(Step::Lower, &self.plan, canonical).await?;
         self.slot.release();
         let Some(cut) = first.reply.cut.take() else {
-            return Ok(Artifact::of_whole(&self.plan, self.key, first));
+            return Ok(Artifact::of_whole(&self.plan, key, first));
         };
-        let after_forms =
-            Part { body: first.payload.clone(), start: cut.units.iter().map(|unit| unit.size).sum() };
-        let Pieces { bytes, described, warnings, mut making } = self.units(cut, &first.payload).await?;
-        let mut linked = workers.link(&self.plan, described, &[bytes.finish().into(), after_forms]).await?;
+        let plan = after_forms(&cut, &first.payload);
+        let Pieces { bytes, described, warnings, mut making } =
+            self.units(cut, &first.payload, &self.progress).await?;
+        let mut linked =
+            workers.join(Step::Link, &self.plan, described, &[bytes.finish().into(), plan]).await?;
 
         making.time += first.elapsed;
         let Done { reply, .. } = first;
@@ -94,11 +110,11 @@ impl Lowering {
         }
         linked.reply.manifest.get_or_insert_default().left_out = reply.manifest.unwrap_or_default().left_out;
         linked.reply.outline = reply.outline;
-        Ok(Artifact::new(&self.plan, self.key, linked, making))
+        Ok(Artifact::new(&self.plan, key, linked, making))
     }
 
     /// After an error in the input it goes on, so that the same error wins every time, and the other units are kept.
-    async fn units(&self, cut: Cut, forms: &Body) -> Result<Pieces, Failure> {
+    async fn units(&self, cut: Cut, forms: &Body, progress: &Progress) -> Result<Pieces, Failure> {
         let mut forms = Splitter::new(forms);
         let (compiler, scratch) = (&self.compiler, &self.compiler.workers.scratch);
         let plan = Arc::new(compiler.plan(&self.plan.recipe.for_units()).await?);
@@ -110,7 +126,7 @@ impl Lowering {
         let mut pieces = Pieces { bytes: Spool::new(scratch), described, warnings, making };
         let (mut waiting, mut running) = (cut.units.iter().enumerate(), FuturesUnordered::new());
         let mut earliest: Option<((u32, usize), Failure)> = None;
-        self.progress.begin(cut.units.len());
+        progress.begin(cut.units.len());
         loop {
             while running.len() < LOOK_AHEAD.max(2 * at_once)
                 && let Some((index, unit)) = waiting.next()
@@ -121,7 +137,7 @@ impl Lowering {
                 running.push(async move { (index, lowered.await) });
             }
             let Some((index, lowered)) = running.next().await else { break };
-            self.progress.advance();
+            progress.advance();
             let anchored = |messages: &[Message]| {
                 Vec::from_iter(messages.iter().map(|message| cut.units[index].anchor(message)))
             };
@@ -175,6 +191,10 @@ impl Lowering {
         };
         self.compiler.units.memoize(&id, who, make, || ()).await
     }
+}
+
+fn after_forms(cut: &Cut, payload: &Body) -> Part {
+    Part { body: payload.clone(), start: cut.units.iter().map(|unit| unit.size).sum() }
 }
 
 impl Pieces {

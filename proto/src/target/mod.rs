@@ -52,10 +52,10 @@ impl Family {
     /// What the family emits, the default first.
     pub fn kinds(self) -> &'static [Kind] {
         match self {
-            Family::Cpu => &[Kind::Obj, Kind::So, Kind::Asm, Kind::Llvm],
-            Family::Nvvm => &[Kind::Ptx, Kind::Cubin, Kind::Llvm],
-            Family::Rocdl => &[Kind::Hsaco, Kind::Asm, Kind::Llvm],
-            Family::Spirv => &[Kind::Spv],
+            Family::Cpu => &[Kind::Obj, Kind::So, Kind::Asm, Kind::Llvm, Kind::Program],
+            Family::Nvvm => &[Kind::Ptx, Kind::Cubin, Kind::Llvm, Kind::Program],
+            Family::Rocdl => &[Kind::Hsaco, Kind::Asm, Kind::Llvm, Kind::Program],
+            Family::Spirv => &[Kind::Spv, Kind::Program],
         }
     }
 

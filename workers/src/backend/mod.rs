@@ -9,9 +9,12 @@ mod retarget;
 mod rocdl;
 mod spirv;
 
+pub use cpu::{register_tile, shared_object};
 pub use gpu::{CONSTANT_SPACE, GLOBAL_SPACE, WORKGROUP_SPACE};
 
-use crate::{ir::llvm::Global, job::Request, link::plan::Parts, lower::Input, report::Result};
+use crate::{
+    ir::llvm::Global, job::Request, link::plan::Parts, lower::Input, report::Result, toolchain::Tool,
+};
 use kiln_proto::{Family, Kind, Target, v1::Manifest, worker};
 
 pub struct Artifact {
@@ -73,6 +76,7 @@ pub fn describe() -> Vec<worker::Family> {
             tools: ["lowering", "llvm", "mlir"]
                 .into_iter()
                 .chain(backend(family).tools(kind))
+                .chain((kind == Kind::Program).then(|| Tool::TorchMlirOpt.name()))
                 .map(String::from)
                 .collect(),
         };

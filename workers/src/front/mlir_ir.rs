@@ -14,11 +14,16 @@ pub fn make(mut input: Vec<u8>, request: &Request) -> Result<(Vec<u8>, Vec<Place
     if !is_bytecode {
         memory_space::blank_hal(&mut input);
     }
-    let mut module = Module::parse(input, &request.input_name, !keep_locations)
+    let module = Module::parse(input, &request.input_name, !keep_locations)
         .map_err(|failure| explain(failure, is_bytecode))?;
     if is_bytecode {
         check_nesting(&module)?;
     }
+    from_module(module, request)
+}
+
+pub fn from_module(mut module: Module, request: &Request) -> Result<(Vec<u8>, Vec<Place>)> {
+    let keep_locations = request.settings.debug_info;
     // The parser writes the bodies of named `linalg` ops, and gives their ops no location.
     for op in module.op().walk().into_iter().filter(|op| matches!(op.place(), Place::Nowhere)) {
         op.parent().inspect(|parent| op.set_location(parent.location()));

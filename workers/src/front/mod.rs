@@ -9,6 +9,7 @@ mod limits;
 pub mod llvm_ir;
 mod memory_space;
 mod mlir_ir;
+pub mod model;
 mod outline;
 pub mod ptx;
 mod respell;
@@ -19,10 +20,15 @@ pub use outline::outline;
 use crate::{
     ir::{llvm, mlir},
     job::Request,
+    partition::Unit,
     report::{Failure, Place, Result},
 };
-use kiln_proto::{Family, worker::SourceMap};
+use bytes::Bytes;
+use kiln_proto::{Family, Kind, worker::SourceMap};
 use lexer::Language;
+
+/// How much of a module is searched for the cause of an error.
+const SNIFFED_BYTES: usize = 64 << 10;
 
 /// A canonical form, ready to be lowered.
 pub enum Canonical {
@@ -40,10 +46,27 @@ impl Canonical {
     }
 }
 
-pub fn make(mut input: Vec<u8>, request: &Request) -> Result<(Vec<u8>, SourceMap)> {
+pub enum Made {
+    Form(Vec<u8>, SourceMap),
+    /// What a [`model`] needs first: a unit to import, and its weights.
+    Model(Unit, Vec<Bytes>),
+}
+
+pub fn make(mut input: Vec<u8>, request: &Request) -> Result<Made> {
     let language = sniff::language(&mut input)?;
     let (form, places) = match (language, request.target.family()) {
-        (Language::Mlir, _) => mlir_ir::make(input, request)?,
+        (Language::Mlir, _) if request.kind == Kind::Program && model::is_model(&input) => {
+            let (unit, weights) = model::split(input);
+            return Ok(Made::Model(unit, weights));
+        }
+        (Language::Mlir, _) => {
+            let is_model = model::is_model(&input[..input.len().min(SNIFFED_BYTES)]);
+            mlir_ir::make(input, request)
+                .map_err(|failure| if is_model { model::needs_a_program() } else { failure })?
+        }
+        _ if request.kind == Kind::Program => {
+            return Err(Failure::input("a program is made from MLIR, and this is LLVM IR or PTX"));
+        }
         (Language::Llvm, Family::Spirv) => {
             return Err(Failure::input("this is LLVM IR, and spirv takes only MLIR"));
         }
@@ -53,7 +76,12 @@ pub fn make(mut input: Vec<u8>, request: &Request) -> Result<(Vec<u8>, SourceMap
             return Err(Failure::input(format!("this is PTX, which nvvm takes and {family} does not")));
         }
     };
-    Ok((form, source_map(places)))
+    Ok(Made::Form(form, source_map(places)))
+}
+
+pub fn join(imported: &[u8], weights: &[u8], request: &Request) -> Result<Made> {
+    let (form, places) = model::join(imported, weights, request)?;
+    Ok(Made::Form(form, source_map(places)))
 }
 
 pub fn open(form: Vec<u8>, request: &Request) -> Result<Canonical> {

@@ -56,7 +56,7 @@ fn refuse_unreadable_map(op: Op) -> Result<()> {
 
 fn constant_of(op: Op) -> Option<(&'static str, Attr)> {
     let name = match op.name() {
-        "arith.constant" | "llvm.mlir.constant" | "llvm.mlir.global" => "value",
+        "arith.constant" | "stablehlo.constant" | "llvm.mlir.constant" | "llvm.mlir.global" => "value",
         "tosa.const" => "values",
         "memref.global" => "initial_value",
         _ => return None,

@@ -31,6 +31,13 @@ fn refuse_binary(input: &[u8]) -> Result<()> {
         [0x7f, b'E', b'L', b'F', ..] => "an object file that is already compiled",
         [0x03, 0x02, 0x23, 0x07, ..] => "a SPIR-V binary that is already compiled",
         [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [b'P', b'K', 3, 4, ..] => "compressed",
+        // The first field of a model is its `ir_version`, and a later one follows.
+        [0x08, 1..=20, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a | 0x42, ..] => {
+            return Err(Failure::input("the input is an ONNX model, which must be imported first").note(
+                "run `torch-mlir-import-onnx model.onnx -o model.mlir`, of the Python package torch-mlir, and give kiln \
+                 that; in Python, `kiln.load` takes the model itself",
+            ));
+        }
         _ if input.iter().take(256).any(|&byte| byte == 0) => "binary data of an unknown kind",
         _ => return Ok(()),
     };

@@ -10,7 +10,7 @@ use std::collections::{HashMap, HashSet};
 
 /// `complete` may define some of the symbols that are still undefined.
 pub fn link(parts: Parts, complete: impl FnOnce(&mut Module, &[String]) -> Result<()>) -> Result<Artifact> {
-    let Parts { pieces, data, hidden, mut manifest } = parts;
+    let Parts { pieces, data, hidden, mut manifest, .. } = parts;
     let mut units = pieces
         .iter()
         .map(|piece| Module::parse(piece).map_err(Failure::input))

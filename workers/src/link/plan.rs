@@ -10,7 +10,11 @@ use crate::{
     report::{Failure, Result},
 };
 use bytes::Bytes;
-use kiln_proto::{Digest, v1::Manifest, worker};
+use kiln_proto::{
+    Digest,
+    v1::{Manifest, Program},
+    worker,
+};
 use prost::Message;
 use std::collections::{BTreeSet, HashMap};
 
@@ -27,6 +31,9 @@ pub struct Plan {
     pub hidden: Vec<String>,
     #[prost(message, repeated, tag = "3")]
     pub data: Vec<Data>,
+    /// All of it that is known before the units are lowered.
+    #[prost(message, optional, tag = "4")]
+    pub program: Option<Program>,
 }
 
 /// A variable that units only declare.
@@ -114,6 +121,7 @@ pub struct Parts {
     pub hidden: Vec<String>,
     /// The pieces' manifests as one. Its undefined symbols include those that another part defines.
     pub manifest: Manifest,
+    pub program: Option<Program>,
 }
 
 impl Parts {
@@ -122,7 +130,7 @@ impl Parts {
         let mut pieces =
             Vec::from_iter(described.iter().map(|piece| (piece, rest.split_to(piece.size as usize))));
         pieces.sort_by_key(|(piece, _)| piece.unit);
-        let Plan { order, hidden, data } =
+        let Plan { order, hidden, data, program } =
             Plan::decode_length_delimited(&mut rest).map_err(|_| Failure::input("this is not a plan"))?;
         let with_bytes = |data: Data| {
             let bytes = rest.slice(data.offset as usize..).slice(..data.size as usize);
@@ -130,7 +138,7 @@ impl Parts {
         };
         let (described, pieces): (Vec<_>, _) = pieces.into_iter().unzip();
         let manifest = join(described.into_iter().filter_map(|piece| piece.manifest.clone()), &order);
-        Ok(Parts { pieces, data: data.into_iter().map(with_bytes).collect(), hidden, manifest })
+        Ok(Parts { pieces, data: data.into_iter().map(with_bytes).collect(), hidden, manifest, program })
     }
 }
 

@@ -56,6 +56,18 @@ pub const fn rewrite(
     Stage { needed_by, step: Step::Rewrite(rewrite) }
 }
 
+/// What a program needs before it reads its functions: of the ops on tensors, only `tensor`'s and generic ones are left.
+pub const TO_FORMULAS: &[Stage] = &[
+    rewrite(&["tensor."], tensor::refuse_encodings),
+    rewrite(&["affine."], affine::lower),
+    rewrite(&["tosa."], tosa::lower),
+    rewrite(&["linalg.batch_reduce_matmul"], linalg::heed_unsigned_casts),
+    rewrite(&["linalg.softmax", "linalg.pack", "linalg.unpack"], tensor::decompose),
+    passes(&["linalg."], "linalg-generalize-named-ops"),
+    // Those passes compute sizes with these.
+    rewrite(&["affine."], affine::lower),
+];
+
 /// Leaves no tensors.
 pub const TO_BUFFERS: &[Stage] = &[
     rewrite(&["tensor."], tensor::refuse_encodings),
@@ -122,7 +134,7 @@ fn all_types(op: Op) -> impl Iterator<Item = Type> {
     op.types().chain(arguments).chain(results)
 }
 
-fn has_tensors(op: Op) -> bool {
+pub fn has_tensors(op: Op) -> bool {
     all_types(op).any(Type::is_tensor)
 }
 

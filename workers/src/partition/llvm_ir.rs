@@ -54,7 +54,7 @@ pub fn cut(module: &Module, request: &Request) -> Option<Partition> {
         let places =
             unit.globals().into_iter().map(|global| anchors.get(&global.name()).cloned().unwrap_or_default());
         Unit {
-            header: Header { hidden: hidden.map(Global::name).collect(), kernels: Vec::new() },
+            header: Header { hidden: hidden.map(Global::name).collect(), ..Default::default() },
             places: [llvm_ir::TRIPLE].into_iter().chain(places).collect(),
             // Bitcode would also list the kinds of metadata and the scopes of atomics that other units have.
             module: if unit.prints_faithfully() { unit.to_text().into() } else { unit.to_bitcode() },

@@ -10,7 +10,6 @@ use crate::{
     ir::mlir::{Attr, Builder, Location, Module, Op, Type},
     job::Request,
     lower::kernel::{self, Calls, Kernel, inline, memory},
-    report::Place,
 };
 use kiln_proto::Family;
 use std::collections::{HashMap, HashSet};
@@ -217,19 +216,7 @@ fn write_unit<'m>(
             header.hidden.extend((!is_exported(original)).then(|| symbols[index].name.clone()));
         }
     }
-
-    unit.set_location(Location::unknown());
-    let mut places = Vec::new();
-    unit.relocate(|op| match (op.place(), op.location().original_op()) {
-        (place @ Place::Anchor(_), Some(name)) => {
-            places.push(place);
-            Location::anchor(places.len() as u32, &name)
-        }
-        _ => Location::unknown(),
-    });
-    let mut bytecode = Vec::new();
-    unit.write_bytecode(|piece| bytecode.extend_from_slice(piece));
-    Unit { header, module: bytecode, places }
+    Unit::of(unit, header)
 }
 
 fn make_external(op: Op) {

@@ -9,12 +9,15 @@ mod llvm_ir;
 mod mlir_ir;
 mod whole;
 
+pub use mlir_ir::is_defined;
+
 use crate::{
     backend, front,
-    ir::mlir,
+    ir::mlir::{self, Location, Op},
     job::Request,
     link::plan::{Contents, Plan},
     lower::{Input, kernel::Kernel},
+    program::unit::Role,
     report::{Failure, Place, Result},
 };
 use bytes::Bytes;
@@ -27,42 +30,70 @@ const MIN_DATA_BYTES: u64 = 256;
 /// A constant that is not data, and has this many bytes, is linked to where it can be and not copied.
 const MIN_LINKED_BYTES: u64 = 4 << 10;
 
-/// A unit's form is this, with its length before it, and then a module: MLIR's bytecode, or LLVM IR.
+/// A unit's form is this, with its length before it, and then a module: MLIR's bytecode, or LLVM IR. For a program it
+/// is what its role says.
 #[derive(Message)]
-struct Header {
+pub struct Header {
     /// See [`Request::hidden`].
     #[prost(string, repeated, tag = "1")]
-    hidden: Vec<String>,
+    pub hidden: Vec<String>,
     #[prost(message, repeated, tag = "2")]
-    kernels: Vec<v1::Kernel>,
+    pub kernels: Vec<v1::Kernel>,
+    #[prost(enumeration = "Role", tag = "3")]
+    pub role: i32,
+    /// The name of the op that a dispatch's one anchor stands for.
+    #[prost(string, tag = "4")]
+    pub op: String,
 }
 
-struct Unit {
-    header: Header,
-    module: Vec<u8>,
+pub struct Unit {
+    pub header: Header,
+    pub module: Vec<u8>,
     /// Where each of its anchors is in the whole module.
-    places: Vec<Place>,
+    pub places: Vec<Place>,
 }
 
 #[derive(Default)]
-struct Partition {
-    units: Vec<Unit>,
+pub struct Partition {
+    pub units: Vec<Unit>,
     /// Without `hidden` and `data`.
-    plan: Plan,
-    data: Vec<Contents>,
+    pub plan: Plan,
+    pub data: Vec<Contents>,
 }
 
-/// The units and the payload that holds them, or `None` for a module that is lowered whole.
-pub fn cut(input: &Input, request: &Request) -> Option<(worker::Cut, Vec<Bytes>)> {
+impl Unit {
+    /// Of a module of copies, whose anchors it counts anew.
+    pub fn of(module: Op, header: Header) -> Unit {
+        module.set_location(Location::unknown());
+        let mut places = Vec::new();
+        module.relocate(|op| match (op.place(), op.location().original_op()) {
+            (place @ Place::Anchor(_), Some(name)) => {
+                places.push(place);
+                Location::anchor(places.len() as u32, &name)
+            }
+            _ => Location::unknown(),
+        });
+        let mut bytecode = Vec::new();
+        module.write_bytecode(|piece| bytecode.extend_from_slice(piece));
+        Unit { header, module: bytecode, places }
+    }
+}
+
+/// `None` for a module that is lowered whole.
+pub fn cut(input: &Input, request: &Request) -> Option<Partition> {
     // With locations in its key, no unit would outlive an edit above it.
     if request.settings.debug_info || !backend::can_link(input, request) {
         return None;
     }
-    let Partition { units, mut plan, data } = match input {
-        Input::Mlir(module, kernels) => mlir_ir::cut(module, kernels, request)?,
-        Input::Llvm(module) => llvm_ir::cut(module, request)?,
-        Input::Ptx(_) => return None,
-    };
+    match input {
+        Input::Mlir(module, kernels) => mlir_ir::cut(module, kernels, request),
+        Input::Llvm(module) => llvm_ir::cut(module, request),
+        Input::Ptx(_) => None,
+    }
+}
+
+/// Their forms, one after another.
+pub fn write(units: Vec<Unit>) -> (worker::Cut, Bytes) {
     let (mut cut, mut forms) = (worker::Cut::default(), Vec::new());
     for Unit { header, module, places } in units {
         let form = [header.encode_length_delimited_to_vec(), module].concat();
@@ -71,22 +102,23 @@ pub fn cut(input: &Input, request: &Request) -> Option<(worker::Cut, Vec<Bytes>)
             size: form.len() as u64,
             anchors: places.into_iter().map(anchor).collect(),
         });
-        plan.hidden.extend(header.hidden);
         forms.extend(form);
     }
-    Some((cut, [vec![forms.into()], plan.with_data(data)].concat()))
+    (cut, forms.into())
 }
 
-/// Reads a unit's form, and completes the request with it.
-pub fn open(form: &[u8], request: &mut Request) -> Result<Input> {
-    let mut rest = form;
-    let Header { hidden, kernels } =
-        Header::decode_length_delimited(&mut rest).map_err(|_| Failure::input("this is not a unit"))?;
-    request.hidden = Some(hidden.into_iter().collect());
-    if !mlir::Module::is_bytecode(rest) {
-        return Ok(Input::Llvm(front::llvm_ir::open(rest, request)?));
+/// The two parts of a unit's form.
+pub fn open(mut form: &[u8]) -> Result<(Header, &[u8])> {
+    let header =
+        Header::decode_length_delimited(&mut form).map_err(|_| Failure::input("this is not a unit"))?;
+    Ok((header, form))
+}
+
+pub fn read(Header { kernels, .. }: Header, module: &[u8], request: &Request) -> Result<Input> {
+    if !mlir::Module::is_bytecode(module) {
+        return Ok(Input::Llvm(front::llvm_ir::open(module, request)?));
     }
-    let module = mlir::Module::parse(rest.into(), &request.input_name, false)?;
+    let module = mlir::Module::parse(module.into(), &request.input_name, false)?;
     module.verify()?;
     let found = |manifest: v1::Kernel| {
         module.symbol(&manifest.name).map(|function| Kernel::described_by(manifest, function))

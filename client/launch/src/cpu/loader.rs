@@ -12,10 +12,11 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use std::{
     ffi::c_int,
     fs::File,
-    io::Write,
+    io::{self, Read},
     os::fd::AsRawFd,
     path::{Path, PathBuf},
     ptr,
+    sync::atomic::{AtomicU64, Ordering},
 };
 
 const RUNTIME_32: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runtime32.so"));
@@ -32,8 +33,6 @@ unsafe extern "C" {
 pub struct Loaded {
     artifact: Library,
     _libraries: Vec<Library>,
-    /// The loader knows a library by its path, so the number in that path must not be used again.
-    _files: [File; 2],
 }
 
 /// A kernel with all its arguments but the workgroup's id.
@@ -44,28 +43,48 @@ pub struct Kernel<'a> {
 }
 
 impl Loaded {
-    /// The user's libraries come before the runtime, so that theirs win over its functions.
     pub fn new(program: &Program, paths: &[PathBuf]) -> Result<Loaded> {
-        // A crash must not lose what was printed before it, such as the message of an assertion.
-        // SAFETY: C's stdout is always valid, and without a buffer of ours this only sets its mode.
-        unsafe { libc::setvbuf(stdout, ptr::null_mut(), libc::_IOLBF, 0) };
+        let runtime = if program.index_bits() == 32 { RUNTIME_32 } else { RUNTIME_64 };
+        Loaded::with(
+            in_memory(&program.bytes[..])?,
+            &program.manifest.undefined_symbols,
+            paths,
+            Some(runtime),
+        )
+    }
+
+    /// It leaves the process that it is in as it is, unless the program prints.
+    pub fn of_program(file: File, undefined: &[String], paths: &[PathBuf]) -> Result<Loaded> {
+        let is_served = |name: &String| {
+            ["print", "_mlir_ciface_", "verify", "rtclock", "nanoTime"]
+                .iter()
+                .any(|start| name.starts_with(start))
+        };
+        Loaded::with(file, undefined, paths, undefined.iter().any(is_served).then_some(RUNTIME_64))
+    }
+
+    /// The user's libraries come before the runtime, so that theirs win over its functions.
+    fn with(file: File, undefined: &[String], paths: &[PathBuf], runtime: Option<&[u8]>) -> Result<Loaded> {
         // A user's library may call math functions without being linked to their library.
         let mut libraries =
             vec![open("libm.so.6".as_ref(), RTLD_LAZY | RTLD_GLOBAL).map_err(Error::machine)?];
         for path in paths {
             libraries.push(open_library(path)?);
         }
-        let runtime = in_memory(if program.index_bits() == 32 { RUNTIME_32 } else { RUNTIME_64 })?;
-        let no_runtime = |error| Error::machine(format!("cannot load code from memory: {error}"));
-        libraries.push(open(&path_of(&runtime), RTLD_NOW | RTLD_GLOBAL).map_err(no_runtime)?);
-        let file = in_memory(&program.bytes)?;
+        if let Some(runtime) = runtime.map(in_memory).transpose()? {
+            // A crash must not lose what was printed before it, such as the message of an assertion.
+            // SAFETY: C's stdout is always valid, and without a buffer of ours this only sets its mode.
+            unsafe { libc::setvbuf(stdout, ptr::null_mut(), libc::_IOLBF, 0) };
+            let no_runtime = |error| Error::machine(format!("cannot load code from memory: {error}"));
+            libraries.push(open(&path_of(&runtime), RTLD_NOW | RTLD_GLOBAL).map_err(no_runtime)?);
+        }
         let artifact =
-            open(&path_of(&file), RTLD_NOW | RTLD_LOCAL).map_err(|error| explain(program, &error))?;
-        Ok(Loaded { artifact, _libraries: libraries, _files: [runtime, file] })
+            open(&path_of(&file), RTLD_NOW | RTLD_LOCAL).map_err(|error| explain(undefined, &error))?;
+        Ok(Loaded { artifact, _libraries: libraries })
     }
 
     pub fn kernel<'a>(&'a self, dispatch: &'a Dispatch, bindings: &'a [Fenced]) -> Result<Kernel<'a>> {
-        let entry = self.function(&dispatch.kernel.name)?;
+        let entry = self.symbol(&dispatch.kernel.name)?;
         Ok(Kernel { entry, bindings: bindings.iter().map(Fenced::address).collect(), dispatch })
     }
 
@@ -76,18 +95,18 @@ impl Loaded {
         // the same register, on each of the three instruction sets.
         Ok(unsafe {
             match result {
-                None => self.function::<Returning<()>>(name).map(|function| function()).map(|()| 0)?,
-                Some(Scalar::F64) => self.function::<Returning<f64>>(name)?().to_bits(),
+                None => self.symbol::<Returning<()>>(name).map(|function| function()).map(|()| 0)?,
+                Some(Scalar::F64) => self.symbol::<Returning<f64>>(name)?().to_bits(),
                 Some(Scalar::F32 | Scalar::F16 | Scalar::Bf16) => {
-                    self.function::<Returning<f32>>(name)?().to_bits().into()
+                    self.symbol::<Returning<f32>>(name)?().to_bits().into()
                 }
-                Some(_) => self.function::<Returning<u64>>(name)?(),
+                Some(_) => self.symbol::<Returning<u64>>(name)?(),
             }
         })
     }
 
-    /// `F` is a pointer to an `unsafe` function, so whoever calls it answers for its type.
-    fn function<F: Copy>(&self, name: &str) -> Result<F> {
+    /// `F` is an address, or a pointer that only `unsafe` code can use, so whoever does answers for its type.
+    pub fn symbol<F: Copy>(&self, name: &str) -> Result<F> {
         // SAFETY: only the address is taken here.
         let symbol = unsafe { self.artifact.get::<F>(name.as_bytes()) };
         symbol.map(|symbol| *symbol).map_err(|_| damaged(&format!("the artifact does not export `{name}`")))
@@ -112,14 +131,17 @@ impl Kernel<'_> {
 }
 
 /// The bytes that were checked are the bytes that run, and no folder need allow programs.
-fn in_memory(bytes: &[u8]) -> Result<File> {
+pub fn in_memory(mut source: impl Read) -> Result<File> {
     let file = memfd_create("kiln", MemfdFlags::CLOEXEC).map(File::from).map_err(Into::into);
-    let written = file.and_then(|mut file| file.write_all(bytes).map(|()| file));
+    let written = file.and_then(|mut file| io::copy(&mut source, &mut file).map(|_| file));
     written.map_err(|error| Error::machine(format!("cannot put code in memory: {error}")))
 }
 
+/// The loader knows a library by its path, and may keep one after its file has been closed. So each gets a path of its own.
 fn path_of(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+    static LOADS: AtomicU64 = AtomicU64::new(0);
+    let spelt = format!("{:b}", LOADS.fetch_add(1, Ordering::Relaxed)).replace('0', "/").replace('1', "./");
+    format!("/proc/self/fd/{spelt}{}", file.as_raw_fd()).into()
 }
 
 fn open(path: &Path, flags: c_int) -> std::result::Result<Library, String> {
@@ -137,12 +159,11 @@ fn open_library(name: &Path) -> Result<Library> {
 }
 
 /// The loader names only the first symbol that it misses.
-fn explain(program: &Program, error: &str) -> Error {
+fn explain(undefined: &[String], error: &str) -> Error {
     let everything = Library::this();
     // SAFETY: the address is not used.
     let is_missing = |name: &&String| unsafe { everything.get::<*const ()>(name.as_bytes()) }.is_err();
-    let missing: Vec<&str> =
-        program.manifest.undefined_symbols.iter().filter(is_missing).map(|name| &**name).collect();
+    let missing: Vec<&str> = undefined.iter().filter(is_missing).map(|name| &**name).collect();
     if missing.is_empty() || !error.contains("undefined symbol") {
         return Error::code(format!("cannot load the artifact: {error}"));
     }

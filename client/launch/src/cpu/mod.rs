@@ -5,10 +5,10 @@ mod loader;
 mod memory;
 
 pub use host::check_target;
+pub use loader::{Loaded, in_memory};
 
 use crate::{Dispatch, Error, Launch, Program, Result, crash::Report, element::Scalar, number, product};
 use kiln_proto::v1;
-use loader::Loaded;
 use memory::Fenced;
 use std::{
     sync::atomic::{AtomicU64, Ordering},

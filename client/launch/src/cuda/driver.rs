@@ -4,9 +4,10 @@
 //! older function, with 32-bit sizes.
 #![allow(unsafe_code)]
 
-use crate::{Dispatch, Error, Result, program::damaged};
+use crate::{Error, Result, device::Work, program::damaged};
 use libloading::Library;
 use std::{
+    collections::HashMap,
     ffi::{CStr, CString, c_char, c_int, c_uint, c_void},
     mem, ptr,
 };
@@ -32,12 +33,19 @@ macro_rules! functions {
         #[allow(non_snake_case)]
         pub struct Driver {
             $($name: unsafe extern "C" fn($($parameter),*) -> Status,)*
+            /// Only a program copies on the device.
+            cuMemcpyDtoD_v2: Option<unsafe extern "C" fn(DevicePointer, DevicePointer, usize) -> Status>,
         }
 
         impl Driver {
             fn find(library: &Library) -> std::result::Result<Driver, libloading::Error> {
                 // SAFETY: each type is the function's in `cuda.h`, and the library is never unloaded.
-                unsafe { Ok(Driver { $($name: *library.get(stringify!($name).as_bytes())?,)* }) }
+                unsafe {
+                    Ok(Driver {
+                        $($name: *library.get(stringify!($name).as_bytes())?,)*
+                        cuMemcpyDtoD_v2: library.get(b"cuMemcpyDtoD_v2").ok().map(|function| *function),
+                    })
+                }
             }
         }
     };
@@ -83,15 +91,23 @@ pub struct Gpu {
     pub max_workgroup_size: [u32; 3],
 }
 
-/// A GPU's primary context, current on this thread, with what was made in it.
-pub struct Context<'a> {
-    driver: &'a Driver,
+/// A GPU's primary context, with what was made in it. All happens on its default stream, and so in order.
+pub struct Context {
+    driver: Driver,
     device: c_int,
+    handle: Handle,
     modules: Vec<Handle>,
-    allocations: Vec<DevicePointer>,
+    /// Where each starts, by the pointer that was given out.
+    allocations: HashMap<DevicePointer, DevicePointer>,
 }
 
+#[derive(Clone, Copy)]
 pub struct Function(Handle);
+
+// SAFETY: the driver's handles serve any thread on which their context is current.
+unsafe impl Send for Context {}
+// SAFETY: as above.
+unsafe impl Send for Function {}
 
 impl Driver {
     pub fn load() -> Result<Driver> {
@@ -135,15 +151,18 @@ impl Driver {
         })
     }
 
-    pub fn open(&self, gpu: &Gpu) -> Result<Context<'_>> {
+    pub fn open(self, gpu: &Gpu) -> Result<Context> {
         let mut handle = ptr::null_mut();
         // SAFETY: it writes one handle, and `Context` releases that.
         unsafe { call!(self, cuDevicePrimaryCtxRetain(&mut handle, gpu.device)) }?;
-        let context =
-            Context { driver: self, device: gpu.device, modules: Vec::new(), allocations: Vec::new() };
-        // SAFETY: the handle is retained. `Context` holds pointers, so it stays on this thread.
-        unsafe { call!(self, cuCtxSetCurrent(handle)) }?;
-        Ok(context)
+        let context = Context {
+            driver: self,
+            device: gpu.device,
+            handle,
+            modules: Vec::new(),
+            allocations: HashMap::new(),
+        };
+        context.make_current().map(|()| context)
     }
 
     fn check(&self, function: &str, status: Status) -> Result<()> {
@@ -160,10 +179,14 @@ impl Driver {
     }
 }
 
-impl Context<'_> {
-    /// Loads PTX or a cubin, and finds a kernel in it.
-    pub fn load(&mut self, image: &[u8], kernel: &str) -> Result<Function> {
-        let name = CString::new(kernel).map_err(|_| damaged("a kernel's name has a NUL"))?;
+impl Context {
+    pub fn make_current(&self) -> Result<()> {
+        // SAFETY: the handle is retained.
+        unsafe { call!(self.driver, cuCtxSetCurrent(self.handle)) }
+    }
+
+    /// Loads PTX or a cubin.
+    pub fn load(&mut self, image: &[u8]) -> Result<()> {
         // PTX must end in a NUL, and one does no harm after a cubin.
         let image = [image, &[0]].concat();
         let mut log = vec![0u8; 16 << 10];
@@ -171,31 +194,34 @@ impl Context<'_> {
         // An option that is a number goes in the place of a pointer.
         let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(log.len() - 1)];
         let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
-        let (mut module, mut function) = (ptr::null_mut(), ptr::null_mut());
+        let mut module = ptr::null_mut();
         // SAFETY: the image is whole, there are two options with their values, and the log has that size.
         unsafe {
             call!(self.driver, cuModuleLoadDataEx(&mut module, image.as_ptr().cast(), 2, options, values))
         }
         .map_err(|error| Error::machine(format!("{error}\n{}", text(&log))))?;
         self.modules.push(module);
+        Ok(())
+    }
+
+    /// A kernel of the image that was loaded `nth`.
+    pub fn function(&self, nth: usize, kernel: &str) -> Result<Function> {
+        let name = CString::new(kernel).map_err(|_| damaged("a kernel's name has a NUL"))?;
+        let (module, mut function) = (self.modules[nth], ptr::null_mut());
         // SAFETY: the module is loaded, and the name ends in a NUL.
         unsafe { call!(self.driver, cuModuleGetFunction(&mut function, module, name.as_ptr())) }?;
         Ok(Function(function))
     }
 
-    pub fn max_threads(&self, function: &Function) -> Result<u32> {
+    pub fn max_threads(&self, function: Function) -> Result<u32> {
         let mut threads = 0;
         // SAFETY: it writes one int.
         unsafe { call!(self.driver, cuFuncGetAttribute(&mut threads, MAX_THREADS_PER_BLOCK, function.0)) }?;
         Ok(threads as u32)
     }
 
-    /// Copies the buffers in, runs the kernel to its end, and copies them out.
-    pub fn run(&mut self, function: &Function, dispatch: &mut Dispatch, shared: u32) -> Result<()> {
-        let mut pointers = Vec::new();
-        for buffer in &dispatch.buffers {
-            pointers.push(self.upload(&buffer.bytes).map_err(|error| error.about(&buffer.name))?);
-        }
+    pub fn launch(&self, function: Function, work: &Work) -> Result<()> {
+        let shared = work.workgroup_memory;
         if shared > 0 {
             let bytes = shared.try_into().unwrap_or(c_int::MAX);
             // SAFETY: it takes only numbers. Without it, a launch gets at most 48 KiB.
@@ -204,50 +230,78 @@ impl Context<'_> {
             }
             .map_err(|error| error.about(&format!("{shared} bytes of workgroup memory")))?;
         }
-        let bindings = pointers.iter_mut().map(|pointer| ptr::from_mut(pointer).cast());
-        let constants = dispatch.constants.iter_mut().map(|word| ptr::from_mut(word).cast());
+        let bindings = work.bindings.iter().map(|pointer| ptr::from_ref(pointer).cast_mut().cast());
+        let constants = work.constants.iter().map(|word| ptr::from_ref(word).cast_mut().cast());
         let mut parameters: Vec<*mut c_void> = bindings.chain(constants).collect();
         let list = if parameters.is_empty() { ptr::null_mut() } else { parameters.as_mut_ptr() };
-        let ([gx, gy, gz], [x, y, z]) = (dispatch.grid, dispatch.workgroup_size);
+        let ([gx, gy, gz], [x, y, z]) = (work.grid, work.workgroup_size);
         let (stream, extra) = (ptr::null_mut(), ptr::null_mut());
         // SAFETY: the list points to a value for each parameter that the manifest gives the kernel.
         unsafe {
             call!(self.driver, cuLaunchKernel(function.0, gx, gy, gz, x, y, z, shared, stream, list, extra))
-        }?;
-        // SAFETY: it takes no arguments. A fault in the kernel shows here.
-        unsafe { call!(self.driver, cuCtxSynchronize()) }
-            .map_err(|error| Error::code(format!("`{}` failed: {error}", dispatch.kernel.name)))?;
-
-        let buffers = dispatch.buffers.iter_mut().map(|buffer| &mut buffer.bytes).zip(pointers);
-        for (bytes, pointer) in buffers.filter(|(bytes, _)| !bytes.is_empty()) {
-            // SAFETY: both sides hold this many bytes.
-            unsafe { call!(self.driver, cuMemcpyDtoH_v2(bytes.as_mut_ptr().cast(), pointer, bytes.len())) }?;
         }
-        Ok(())
     }
 
-    fn upload(&mut self, bytes: &[u8]) -> Result<DevicePointer> {
+    /// A fault in a kernel shows here.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: it takes no arguments.
+        unsafe { call!(self.driver, cuCtxSynchronize()) }
+    }
+
+    pub fn allocate(&mut self, bytes: usize) -> Result<DevicePointer> {
         // The driver promises no alignment beyond a variable's, and a binding may ask for a page's.
         const ALIGNMENT: usize = 4096;
         let mut start = 0;
         // SAFETY: it writes one pointer, and the size is not zero.
-        unsafe { call!(self.driver, cuMemAlloc_v2(&mut start, bytes.len() + ALIGNMENT)) }?;
-        self.allocations.push(start);
+        unsafe { call!(self.driver, cuMemAlloc_v2(&mut start, bytes.saturating_add(ALIGNMENT))) }?;
         let pointer = start.next_multiple_of(ALIGNMENT as u64);
-        if !bytes.is_empty() {
-            // SAFETY: both sides hold this many bytes.
-            unsafe { call!(self.driver, cuMemcpyHtoD_v2(pointer, bytes.as_ptr().cast(), bytes.len())) }?;
-        }
+        self.allocations.insert(pointer, start);
         Ok(pointer)
+    }
+
+    pub fn free(&mut self, pointer: DevicePointer) {
+        // SAFETY: it was allocated, and is freed once. The call waits for kernels that still use it.
+        self.allocations.remove(&pointer).inspect(|&start| _ = unsafe { (self.driver.cuMemFree_v2)(start) });
+    }
+
+    pub fn write(&self, to: DevicePointer, bytes: &[u8]) -> Result<()> {
+        // SAFETY: both sides hold this many bytes.
+        if bytes.is_empty() {
+            Ok(())
+        } else {
+            unsafe { call!(self.driver, cuMemcpyHtoD_v2(to, bytes.as_ptr().cast(), bytes.len())) }
+        }
+    }
+
+    pub fn read(&self, from: DevicePointer, bytes: &mut [u8]) -> Result<()> {
+        // SAFETY: both sides hold this many bytes.
+        if bytes.is_empty() {
+            Ok(())
+        } else {
+            unsafe { call!(self.driver, cuMemcpyDtoH_v2(bytes.as_mut_ptr().cast(), from, bytes.len())) }
+        }
+    }
+
+    pub fn copy(&self, to: DevicePointer, from: DevicePointer, bytes: usize) -> Result<()> {
+        let copy = self
+            .driver
+            .cuMemcpyDtoD_v2
+            .ok_or_else(|| Error::machine("the NVIDIA driver lacks cuMemcpyDtoD_v2"))?;
+        // SAFETY: both sides hold this many bytes.
+        if bytes == 0 {
+            Ok(())
+        } else {
+            self.driver.check("cuMemcpyDtoD_v2", unsafe { copy(to, from, bytes) })
+        }
     }
 }
 
-impl Drop for Context<'_> {
+impl Drop for Context {
     fn drop(&mut self) {
-        let driver = self.driver;
+        let (_, driver) = (self.make_current(), &self.driver);
         // SAFETY: each was made in this context and is freed once. After a fault these fail, harmlessly.
         unsafe {
-            self.allocations.iter().for_each(|&pointer| _ = (driver.cuMemFree_v2)(pointer));
+            self.allocations.values().for_each(|&pointer| _ = (driver.cuMemFree_v2)(pointer));
             self.modules.iter().for_each(|&module| _ = (driver.cuModuleUnload)(module));
             (driver.cuCtxSetCurrent)(ptr::null_mut());
             (driver.cuDevicePrimaryCtxRelease_v2)(self.device);

@@ -2,10 +2,11 @@
 
 mod function;
 mod names;
+mod program;
 
 use crate::program::index_bits;
 use function::Types;
-use kiln_proto::v1;
+use kiln_proto::{Kind, v1};
 use names::{Names, comment};
 
 const KERNEL_PARAMETERS: &str = "void *const *bindings, const uint32_t *constants, const uint32_t id[3],\n    \
@@ -15,21 +16,26 @@ const KERNEL_PARAMETERS: &str = "void *const *bindings, const uint32_t *constant
 /// It is valid C99 and C++, whatever the names in the module.
 pub fn c_header(manifest: &v1::Manifest) -> String {
     let on_cpu = manifest.target.starts_with("cpu");
-    let kernels = manifest.kernels.iter().filter(|kernel| kernel.abi == "kiln");
+    let is_program = manifest.kind == Kind::Program.name();
+    let kernels = manifest.kernels.iter().filter(|kernel| kernel.abi == "kiln" && !is_program);
     let symbols =
         kernels.clone().map(|kernel| &kernel.name).chain(manifest.functions.iter().map(|f| &f.name));
     let (mut names, mut types) = (Names::new(symbols), Types::new(index_bits(manifest)));
     let mut declarations: Vec<String> = kernels.map(|kernel| declare(kernel, on_cpu, &mut names)).collect();
-    declarations.extend(manifest.functions.iter().map(|one| function::declare(one, &mut names, &mut types)));
+    declarations.extend(manifest.functions.iter().map(|one| match is_program {
+        true => program::declare(one, &mut names),
+        false => function::declare(one, &mut names, &mut types),
+    }));
     if declarations.is_empty() {
         declarations.push(comment("The manifest describes no signature: the source's own apply."));
     }
 
     let guard = format!("KILN_{:.16}_H", names::identifier(&manifest.key).to_uppercase());
     let title = comment(&format!("Written by kiln for {}. Do not edit.", manifest.target));
+    let includes = if is_program { program::RUNTIME } else { "#include <stdint.h>\n" };
     let body = [types.definitions(), declarations].concat().join("\n");
     format!(
-        "{title}#ifndef {guard}\n#define {guard}\n\n#include <stdint.h>\n\n\
+        "{title}#ifndef {guard}\n#define {guard}\n\n{includes}\n\
          #ifdef __cplusplus\nextern \"C\" {{\n#endif\n\n{body}\n#ifdef __cplusplus\n}}\n#endif\n\n#endif\n"
     )
 }

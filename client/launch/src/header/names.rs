@@ -41,7 +41,7 @@ impl Names {
         format!("{result} {alias}({parameters}) __asm__(\"{symbol}\");\n")
     }
 
-    fn fresh(&mut self, wanted: String) -> String {
+    pub fn fresh(&mut self, wanted: String) -> String {
         let mut names = [wanted.clone()].into_iter().chain((2..).map(|n| format!("{wanted}_{n}")));
         names.find(|name| self.taken.insert(name.clone())).expect("the numbers do not run out")
     }

@@ -82,11 +82,11 @@ groups! {
 }
 
 impl Features {
-    /// The device extensions to enable, or all that `adapter` lacks for `module`.
-    pub fn check(&self, adapter: &Adapter, module: &Module) -> Result<Vec<&'static CStr>> {
+    /// The device extensions to enable, or all that `adapter` lacks for the modules.
+    pub fn check(&self, adapter: &Adapter, modules: &[&Module]) -> Result<Vec<&'static CStr>> {
         let mut wanted = GROUPS.to_vec();
         let mut missing = Vec::new();
-        let (major, minor) = module.version;
+        let (major, minor) = modules.iter().map(|module| module.version).max().unwrap_or((1, 0));
         let (vulkan, since) = match minor {
             ..=3 => ("1.1", V1_1),
             4 | 5 => ("1.2", V1_2),
@@ -95,19 +95,21 @@ impl Features {
         if adapter.version < since {
             missing.push(format!("Vulkan {vulkan}, for SPIR-V {major}.{minor}"));
         }
-        for &capability in &module.capabilities {
+        for &capability in modules.iter().flat_map(|module| &module.capabilities) {
             match self.allows(capability, adapter) {
                 Some(true) => {}
                 Some(false) => missing.push(format!("the capability {capability:?}")),
                 None => missing.push(format!("the capability {capability:?}, which kiln cannot enable")),
             }
         }
-        for &(mode, bits) in
-            module.modes.iter().filter(|&&(mode, bits)| !has_float_control(adapter, mode, bits))
+        for &(mode, bits) in modules
+            .iter()
+            .flat_map(|module| &module.modes)
+            .filter(|&&(mode, bits)| !has_float_control(adapter, mode, bits))
         {
             missing.push(format!("{mode:?} for floats of {bits} bits"));
         }
-        for name in &module.extensions {
+        for name in modules.iter().flat_map(|module| &module.extensions) {
             match EXTENSIONS.into_iter().find(|(known, ..)| known == name) {
                 Some((_, extension, since)) if adapter.has(extension, since) => {
                     wanted.push((extension, since))
@@ -119,6 +121,8 @@ impl Features {
             }
         }
         if !missing.is_empty() {
+            missing.sort();
+            missing.dedup();
             let (device, list) = (&adapter.name, missing.join("\n"));
             return Err(Error::machine(format!("{device} lacks what the module needs:\n{list}")));
         }

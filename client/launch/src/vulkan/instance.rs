@@ -1,7 +1,7 @@
 //! Loading Vulkan, asking about its devices, and opening one.
 #![allow(unsafe_code)]
 
-use super::{compute::Device, failed, features::Features, module::Module, no_driver, subgroups::Offer};
+use super::{compute::Compute, failed, features::Features, module::Module, no_driver, subgroups::Offer};
 use crate::Result;
 use ash::{Entry, ext, khr, vk};
 use std::ffi::{CStr, CString};
@@ -29,6 +29,9 @@ pub struct Adapter {
     pub subgroup_operations: vk::SubgroupFeatureFlags,
     pub float_controls: vk::PhysicalDeviceFloatControlsProperties<'static>,
 }
+
+// SAFETY: the structures that it keeps point to no others.
+unsafe impl Send for Adapter {}
 
 impl Adapter {
     /// Whether it has `extension`, by itself or as a part of Vulkan from `since` on.
@@ -120,14 +123,15 @@ impl Instance {
         Some(adapter)
     }
 
-    /// A device on which `module` may run.
-    pub fn open<'a>(&'a self, adapter: &'a Adapter, module: &Module) -> Result<Device<'a>> {
+    /// A device on which the modules may run. It must be dropped before the instance.
+    pub fn open<'a>(&self, adapter: &Adapter, modules: impl Iterator<Item = &'a Module>) -> Result<Compute> {
         let mut features = Features::default();
         let mut query = features.chain(adapter);
         // SAFETY: the device has Vulkan 1.1, and knows each structure in the chain.
         unsafe { self.raw.get_physical_device_features2(adapter.handle, &mut query) };
         features.core = query.features;
-        let extensions: Vec<_> = features.check(adapter, module)?.into_iter().map(CStr::as_ptr).collect();
+        let extensions: Vec<_> =
+            features.check(adapter, &Vec::from_iter(modules))?.into_iter().map(CStr::as_ptr).collect();
 
         let queues = [vk::DeviceQueueCreateInfo::default()
             .queue_family_index(adapter.queue_family)
@@ -137,13 +141,13 @@ impl Instance {
             vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(&extensions);
         // SAFETY: `info` borrows all that it points to, and asks only for what the device reported.
         let raw = unsafe { self.raw.create_device(adapter.handle, &info.push_next(&mut enabled), None) };
-        Ok(Device::new(raw.map_err(failed("open the device"))?, adapter))
+        raw.and_then(|raw| Compute::new(raw, adapter)).map_err(failed("open the device"))
     }
 }
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        // SAFETY: every `Device` borrows the instance, so none is left.
+        // SAFETY: `Vulkan` has dropped its device.
         unsafe { self.raw.destroy_instance(None) }
     }
 }

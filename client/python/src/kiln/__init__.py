@@ -1,18 +1,21 @@
 """The client of kiln, the compile server and shared cache for compute kernels.
 
     artifact = kiln.compile(Path("saxpy.mlir"), "nvvm:sm_80", emit="cubin")
+    y = kiln.load(Path("model.onnx"), "cpu:native").main(x)
 
 The functions here use the daemon that `KILN_SERVER` names, or else the user's own, which is started
 if need be; `Client` has the other choices. All of it may be used from any thread and after `fork`.
 """
 
 from kiln._client import Artifact, Client, Outcome
-from kiln._errors import CompileError, Error, NotFoundError, UnavailableError
+from kiln._errors import ArgumentError, CompileError, Error, NotFoundError, UnavailableError
 from kiln._namespace import Lease, Namespace
+from kiln._program import Program
 from kiln.v1.kiln_pb2 import GetStatsResponse as Stats
 from kiln.v1.types_pb2 import Diagnostic, Manifest, Options
 
 __all__ = [
+    "ArgumentError",
     "Artifact",
     "Client",
     "CompileError",
@@ -24,10 +27,12 @@ __all__ = [
     "NotFoundError",
     "Options",
     "Outcome",
+    "Program",
     "Stats",
     "UnavailableError",
     "compile",
     "fetch",
+    "load",
     "namespace",
     "stats",
 ]
@@ -35,5 +40,6 @@ __all__ = [
 _default = Client()
 compile = _default.compile
 fetch = _default.fetch
+load = _default.load
 namespace = _default.namespace
 stats = _default.stats

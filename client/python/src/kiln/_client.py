@@ -3,15 +3,16 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from blake3 import blake3
 
-from kiln import _address, _command, _transfer, _upload
+from kiln import _address, _command, _models, _transfer, _upload
 from kiln._attempts import Route, Scope
 from kiln._channel import Link
 from kiln._errors import Error, NotFoundError, failure
 from kiln._namespace import Namespace
+from kiln._program import Program
 from kiln.v1 import kiln_pb2 as rpc
 from kiln.v1.types_pb2 import Diagnostic, Manifest, Options
 
@@ -24,6 +25,9 @@ OUTCOMES: dict[int, Outcome] = {rpc.OUTCOME_COMPILED: "compiled", rpc.OUTCOME_JO
 MAX_INLINE_BYTES = 128 << 10
 
 KEY_DIGITS = 64
+
+CPU = ("cpu", "llvm", "x86-64", "native")
+ELF = b"\x7fELF"
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,8 @@ class Client:
         source, name = module.encode() if isinstance(module, str) else bytes(module), name or "module"
         name = name.encode(errors="replace").decode()
         build = rpc.Build(target=_command.target_here(target), kind=emit, options=options)
+        if build.kind.lower() == "program" and (build.options.host or not build.target.lower().startswith(CPU)):
+            build.options.host = _command.target_here(build.options.host or "cpu")
         build.input_name = name if build.options.debug_info else ""
         try:
             return _artifact(*self._route.call(lambda link: _compile(link, build, source), needs_tools=True))
@@ -94,6 +100,36 @@ class Client:
                 lines.append("a str is the module's own text; to name a file, pass a pathlib.Path")
             error.args = ("\n".join(lines),)
             raise
+
+    def load(
+        self,
+        model: Any,
+        target: str = "cpu:native",
+        *,
+        threads: int | None = None,
+        device: str | None = None,
+        options: Options | None = None,
+    ) -> Program:
+        """Compiles a model, or gets it from the cache, and loads it.
+
+        `model` is MLIR as for `compile`, the `Path` of an ONNX file, a result of `jax.export`, or a program of
+        `torch.export`. It may also be a compiled program, which needs no daemon and has its own target.
+        By default there is a thread for each core. `device` is a GPU's number, or a part of its name.
+        """
+        name, adapters = None, []
+        if isinstance(model, os.PathLike) or (isinstance(model, str) and model.lower().endswith(".onnx")):
+            name, model = os.fsdecode(model), Path(model)
+            with model.open("rb") as file:
+                head = file.read(len(ELF))
+            if head == ELF:
+                return Program(model, threads, device)
+            model = _models.from_onnx(model) if _models.is_onnx(head) else model
+        elif isinstance(model, bytes) and model.startswith(ELF):
+            return Program(model, threads, device)
+        elif not isinstance(model, str | bytes):
+            model, *adapters = _models.from_object(model)
+        artifact = self.compile(model, target, emit="program", options=options, name=name)
+        return Program(artifact.data, threads, device, *adapters)
 
     def fetch(self, key: str) -> Artifact:
         """A stored artifact, by its key or a unique prefix of it."""

@@ -28,6 +28,14 @@ class UnavailableError(Error):
     """No daemon could be reached, or none can do this now."""
 
 
+class ArgumentError(Error, TypeError, ValueError):
+    """A program was given wrong arguments: too many, or of a wrong type or shape."""
+
+
+def call_failure(fault: str, message: str) -> Error:
+    return (ArgumentError if fault == "request" else Error)(message, fault)
+
+
 def failure(fault: str, message: str, diagnostics: Sequence[Diagnostic] = ()) -> Error:
     kinds = {"input": CompileError, "not-found": NotFoundError, "unavailable": UnavailableError}
     return kinds.get(fault, Error)(message, fault, diagnostics)

@@ -42,7 +42,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     out_dir: Option<PathBuf>,
 
-    /// obj, so, asm, llvm, ptx, cubin, hsaco or spv [default: by the output's extension, or the target's]
+    /// obj, so, asm, llvm, ptx, cubin, hsaco, spv or program [default: by the output's extension, or the target's]
     #[arg(long, value_name = "KIND")]
     emit: Option<Kind>,
 

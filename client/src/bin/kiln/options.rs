@@ -37,6 +37,18 @@ pub struct OptionFlags {
     /// cpu: let functions ask for features that the target lacks, to dispatch at run time
     #[arg(long)]
     allow_function_features: bool,
+
+    /// A program: exact or fast [default: fast for StableHLO, torch and ONNX, else exact]
+    #[arg(long, value_name = "MODE")]
+    math: Option<String>,
+
+    /// A program for a GPU: the cpu target of its host code [default: cpu]
+    #[arg(long, value_name = "TARGET")]
+    host: Option<String>,
+
+    /// A program for nvvm or rocdl: what its kernels are, such as cubin [default: the target's]
+    #[arg(long, value_name = "KIND")]
+    kernels: Option<String>,
 }
 
 impl OptionFlags {
@@ -50,6 +62,9 @@ impl OptionFlags {
             abi: self.abi.clone().unwrap_or_default(),
             workgroup_size: self.workgroup_size.clone(),
             allow_function_features: self.allow_function_features,
+            math: self.math.clone().unwrap_or_default(),
+            host: self.host.clone().unwrap_or_default(),
+            kernels: self.kernels.clone().unwrap_or_default(),
         }
     }
 }

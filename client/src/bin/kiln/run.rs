@@ -2,30 +2,36 @@
 
 use crate::{Exit, options::OptionFlags, outputs, terminal, usage};
 use clap::ValueHint;
-use kiln::{Client, Error, Fault, Kind, Output, Request, Sink, Target, v1};
-use kiln_launch::{Array, Launch, Program};
+use kiln::{
+    Client, Digest, Error, Fault, Kind, Output, Request, Sink, Target,
+    runtime::{self, Report},
+    v1,
+};
+use kiln_launch::{Array, Launch, Outcome, Program};
 use kiln_proto::{Family, Settings};
+use memchr::memmem;
 use std::{
     ffi::OsString,
     fs, io,
+    num::NonZero,
     path::{Path, PathBuf},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A module to compile, or with --manifest an artifact; - for stdin
+    /// A module to compile, a compiled program, or with --manifest an artifact; - for stdin
     #[arg(value_hint = ValueHint::FilePath)]
     input: PathBuf,
 
     /// Such as cpu, cpu:native, spirv or nvvm:sm_80
-    #[arg(short, long, required_unless_present = "manifest")]
+    #[arg(short, long)]
     target: Option<String>,
 
     /// Launch INPUT as it is, by this manifest. No daemon is needed
     #[arg(long, value_name = "FILE", conflicts_with_all = ["target", "emit"])]
     manifest: Option<PathBuf>,
 
-    /// The kernel, or a plain function without arguments [default: the only one]
+    /// The kernel or the function [default: the only one]
     #[arg(long, value_name = "NAME")]
     entry: Option<String>,
 
@@ -33,7 +39,7 @@ pub struct Args {
     #[arg(long, value_name = "X,Y,Z", value_parser = grid)]
     grid: Option<[u32; 3]>,
 
-    /// One for each argument of a gpu.func, or for each binding of a HAL kernel
+    /// One for each argument of a function or a gpu.func, or for each binding of a HAL kernel
     #[arg(long = "arg", value_name = "A.npy|NUMBER", allow_hyphen_values = true, value_hint = ValueHint::FilePath)]
     arguments: Vec<OsString>,
 
@@ -41,7 +47,7 @@ pub struct Args {
     #[arg(long = "constant", value_name = "N", allow_hyphen_values = true)]
     constants: Vec<String>,
 
-    /// Afterwards, write the array of the Nth --arg to DIR/N.npy
+    /// Afterwards, write the array of the Nth --arg to DIR/N.npy, and a function's results to DIR/resultN.npy
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     save: Option<PathBuf>,
 
@@ -57,7 +63,11 @@ pub struct Args {
     #[arg(long, value_name = "BYTES")]
     workgroup_memory: Option<u32>,
 
-    /// nvvm: ptx, which the driver compiles, or cubin [default: ptx]
+    /// A program on cpu: the most threads that work on it [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZero<usize>>,
+
+    /// program; or for nvvm ptx, which the driver compiles, or cubin [default: what the entry needs]
     #[arg(long, value_name = "KIND")]
     emit: Option<Kind>,
 
@@ -69,41 +79,112 @@ pub async fn run(client: &Client, args: Args) -> Exit {
     let options = args.options.to_options();
     let workgroup_size = Settings::new(&options, Family::Cpu)?.workgroup_size;
     args.save.as_deref().map(check_folder).transpose()?;
-    let (manifest, artifact) = match &args.manifest {
-        Some(manifest) => read(&args.input, manifest, options)?,
-        None => match compile(client, &args, options).await? {
+    let (manifest, artifact) = match (&args.manifest, &args.target) {
+        (Some(manifest), _) => read(&args.input, manifest, options)?,
+        (None, Some(target)) => match compile(client, &args, Target::parse_here(target)?, options).await? {
             Some(compiled) => compiled,
             None => return Ok(1),
         },
+        (None, None) => (
+            v1::Manifest { kind: Kind::Program.to_string(), ..Default::default() },
+            read_program(&args.input, options)?,
+        ),
     };
-    let program = Program::new(manifest, artifact).map_err(convert)?;
+    let save = args.save.clone();
+    let work = move || match manifest.kind == Kind::Program.name() {
+        true => call(args, artifact),
+        false => launch(args, workgroup_size, Program::new(manifest, artifact)?),
+    };
+    // On a thread of its own, so that --timeout ends code that never does.
+    let report = tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Error::new(Fault::Service, error.to_string()))??;
+    if let Some(dir) = &save {
+        write_arrays(dir, &report.arrays)?;
+    }
+    if report.lines.is_empty() { Ok(0) } else { terminal::print(&report.lines.join("\n")) }
+}
 
-    let Args { entry, grid, workgroup_memory, arguments, constants, device, libraries, save, .. } = args;
+fn launch(args: Args, workgroup_size: Option<[u32; 3]>, program: Program) -> Result<Report, Error> {
+    let Args { entry, grid, workgroup_memory, arguments, constants, device, libraries, .. } = args;
     let launch =
         Launch { entry, grid, workgroup_size, workgroup_memory, arguments, constants, device, libraries };
-    // On a thread of its own, so that --timeout ends a kernel that never does.
-    let outcome = tokio::task::spawn_blocking(move || program.run(&launch)).await;
-    let outcome = outcome.map_err(|error| Error::new(Fault::Service, error.to_string()))?.map_err(convert)?;
-    if let Some(dir) = save {
-        write_arrays(&dir, &outcome.arrays)?;
+    let Outcome { arrays, result } = program.run(&launch)?;
+    let arrays = arrays.into_iter().map(|(position, array)| (position.to_string(), array)).collect();
+    Ok(Report { arrays, lines: result.into_iter().collect() })
+}
+
+fn call(args: Args, artifact: Vec<u8>) -> Result<Report, Error> {
+    let for_kernels = [
+        ("--constant", !args.constants.is_empty()),
+        ("--grid", args.grid.is_some_and(|grid| grid != [1; 3])),
+        ("--workgroup-memory", args.workgroup_memory.is_some()),
+    ];
+    if let Some((flag, _)) = for_kernels.into_iter().find(|(_, given)| *given) {
+        return Err(usage(format!("{flag} is for a kernel, and this is a function")));
     }
-    outcome.result.map_or(Ok(0), |result| terminal::print(&result))
+    let mut options = runtime::Options::default();
+    (options.threads, options.device, options.libraries) = (args.threads, args.device, args.libraries);
+    let program = runtime::Program::read(&artifact[..], &options)?;
+    drop(artifact);
+    let mut report = program.run(args.entry.as_deref(), &args.arguments)?;
+    // What is saved is not described too.
+    let numbers = report
+        .arrays
+        .iter()
+        .filter(|(name, _)| name.starts_with("result"))
+        .map(|(_, array)| array.is_scalar());
+    report.lines = report
+        .lines
+        .drain(..)
+        .zip(numbers)
+        .filter(|(_, is_number)| *is_number || args.save.is_none())
+        .map(|(line, _)| line)
+        .collect();
+    Ok(report)
+}
+
+/// Whether the module seems to be about functions that only a program can call. That saves a compile, and no more.
+fn suggests_a_program(module: &[u8], args: &Args, target: &Target) -> bool {
+    let has = |words: &[&str]| words.iter().any(|word| memmem::find(module, word.as_bytes()).is_some());
+    let is_mlir = module.starts_with(b"ML\xefR") || has(&["func.func"]);
+    is_mlir
+        && !has(&[
+            "gpu.func",
+            "gpu.launch",
+            "hal.interface",
+            "spirv.module",
+            "\0gpu\0",
+            "\0hal\0",
+            "\0spirv\0",
+        ])
+        && (!args.arguments.is_empty()
+            || target.family() != Family::Cpu
+            || has(&["stablehlo.", "!torch.", "\0vhlo\0", "\0stablehlo\0", "\0torch\0"]))
 }
 
 /// `None` where the module does not compile, and its errors have been reported.
 async fn compile(
     client: &Client,
     args: &Args,
+    target: Target,
     options: v1::Options,
 ) -> Result<Option<(v1::Manifest, Vec<u8>)>, Error> {
-    let target = Target::parse_here(args.target.as_deref().unwrap_or_default())?;
-    let kinds = kiln_launch::launchable_kinds(&target).map_err(convert)?;
+    let kinds = kiln_launch::launchable_kinds(&target)?;
     let kind = args.emit.unwrap_or(kinds[0]);
-    if !kinds.contains(&kind) {
+    if !kinds.contains(&kind) && kind != Kind::Program {
         return Err(usage(format!("{kind} cannot be launched for {}; leave out --emit", target.family())));
     }
     let mut request = Request::new(outputs::read_module(&args.input)?, target);
     (request.kind, request.options) = (kind, options);
+    let mut as_program = request.clone();
+    as_program.kind = Kind::Program;
+    if kind == Kind::Cubin {
+        as_program.options.kernels = kind.to_string();
+    }
+    if suggests_a_program(request.module.bytes(), args, &request.target) {
+        request = as_program.clone();
+    }
     let report =
         |all: &[v1::Diagnostic]| all.iter().for_each(|one| terminal::report(&request.module.render(one)));
     let mut compiled = client.compile(&request).await;
@@ -114,6 +195,11 @@ async fn compile(
         let mut open = request.clone();
         open.options.workgroup_size.clear();
         compiled = client.compile(&open).await.or(compiled);
+    }
+    let needs_runtime =
+        |manifest| request.kind != Kind::Program && Program::needs_runtime(manifest, args.entry.as_deref());
+    if compiled.as_ref().is_ok_and(|(receipt, _)| needs_runtime(&receipt.manifest)) {
+        compiled = client.compile(&as_program).await;
     }
     match compiled {
         Ok((receipt, artifact)) => {
@@ -132,25 +218,40 @@ async fn compile(
     }
 }
 
+fn read_program(path: &Path, options: v1::Options) -> Result<Vec<u8>, Error> {
+    let artifact = bytes(path)?;
+    if !artifact.starts_with(b"\x7fELF") || options != v1::Options::default() {
+        return Err(usage(
+            "name a target with --target, or an artifact's manifest with --manifest; only a compiled program needs neither",
+        ));
+    }
+    Ok(artifact)
+}
+
+fn bytes(path: &Path) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    let read = match outputs::is_standard(path) {
+        true => io::copy(&mut io::stdin(), &mut bytes).map(|_| bytes),
+        false => fs::read(path),
+    };
+    read.map_err(|error| Error::file("read", path, error))
+}
+
 fn read(artifact: &Path, manifest: &Path, options: v1::Options) -> Result<(v1::Manifest, Vec<u8>), Error> {
     if (v1::Options { workgroup_size: Vec::new(), ..options }) != v1::Options::default() {
         return Err(usage(
             "with --manifest nothing is compiled, so of the code options only --workgroup-size applies",
         ));
     }
-    let bytes = |path: &Path| {
-        let mut bytes = Vec::new();
-        let read = match outputs::is_standard(path) {
-            true => io::copy(&mut io::stdin(), &mut bytes).map(|_| bytes),
-            false => fs::read(path),
-        };
-        read.map_err(|error| Error::file("read", path, error))
-    };
     let json = bytes(manifest)?;
     let parsed = serde_json::from_slice(json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&json));
     let not_one =
         |error| usage(format!("{} is not a manifest, which is JSON in UTF-8: {error}", manifest.display()));
-    Ok((parsed.map_err(not_one)?, bytes(artifact)?))
+    let (manifest, artifact): (v1::Manifest, _) = (parsed.map_err(not_one)?, bytes(artifact)?);
+    if manifest.kind == Kind::Program.name() && manifest.digest.parse() != Ok(Digest::of(&artifact)) {
+        return Err(usage("the program is not the one that the manifest describes"));
+    }
+    Ok((manifest, artifact))
 }
 
 /// Finds the usual mistake before a long run is wasted on it, and makes nothing yet.
@@ -164,20 +265,16 @@ fn check_folder(dir: &Path) -> Result<(), Error> {
 }
 
 /// All are written before any is put in place, so that a full disk leaves none.
-fn write_arrays(dir: &Path, arrays: &[(usize, Array)]) -> Result<(), Error> {
+fn write_arrays(dir: &Path, arrays: &[(String, Array)]) -> Result<(), Error> {
     fs::create_dir_all(dir).map_err(|error| Error::file("make the folder", dir, error))?;
     let mut staged = Vec::new();
-    for (position, array) in arrays {
-        let mut output = Output::file(dir.join(format!("{position}.npy")))?;
+    for (stem, array) in arrays {
+        let mut output = Output::file(dir.join(format!("{stem}.npy")))?;
         output.append(&array.npy_header())?;
         output.append(array.data())?;
         staged.push(output);
     }
     outputs::commit(staged)
-}
-
-fn convert(error: kiln_launch::Error) -> Error {
-    Error::new(error.fault, error.message)
 }
 
 fn grid(text: &str) -> Result<[u32; 3], String> {

@@ -94,13 +94,15 @@ impl Pool {
         done
     }
 
-    pub(crate) async fn link(
+    /// A step that takes pieces.
+    pub(crate) async fn join(
         &self,
+        step: Step,
         plan: &Plan,
         pieces: Vec<Piece>,
         input: &[Part],
     ) -> Result<Done, Failure> {
-        self.run_job(Job { step: Step::Link.into(), pieces, ..Default::default() }, plan, input).await
+        self.run_job(Job { step: step.into(), pieces, ..Default::default() }, plan, input).await
     }
 
     /// `job` has only what is particular to its step.
@@ -264,7 +266,7 @@ impl Pool {
 
 fn doing(step: Step) -> &'static str {
     match step {
-        Step::Canonicalize | Step::Outline => "reading the module",
+        Step::Canonicalize | Step::Join | Step::Outline => "reading the module",
         Step::Lower | Step::LowerUnit | Step::Link => "lowering the module",
     }
 }

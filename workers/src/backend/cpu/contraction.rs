@@ -60,19 +60,20 @@ struct Contraction<'m> {
     k: usize,
 }
 
+/// Its rows, and the bytes in one. It takes three quarters of the vector registers; the rest hold a row of each operand.
+pub fn register_tile(machine: &Machine) -> (u32, u32) {
+    let features = machine.enabled_features();
+    let shapes =
+        [("avx512f", (12, 128)), ("avx", (6, 64)), ("sse2", (6, 32)), ("neon", (6, 64)), ("v", (6, 64))];
+    shapes.into_iter().find(|(feature, _)| features.contains(*feature)).map_or((4, 16), |(_, shape)| shape)
+}
+
 pub fn tile(module: &mut Module, machine: &Machine) -> Result<()> {
     if machine.opt_level < 2 || !module.op().walk().iter().any(|op| op.dialect() == "linalg") {
         return Ok(());
     }
     module.run("linalg-generalize-named-ops")?;
-    // The tile takes three quarters of the vector registers; the rest hold a row of the panel and of A.
-    let features = machine.enabled_features();
-    let shapes =
-        [("avx512f", (12, 128)), ("avx", (6, 64)), ("sse2", (6, 32)), ("neon", (6, 64)), ("v", (6, 64))];
-    let (rows, row_bytes) = shapes
-        .into_iter()
-        .find(|(feature, _)| features.contains(*feature))
-        .map_or((4, 16), |(_, shape)| shape);
+    let (rows, row_bytes) = register_tile(machine);
     for contraction in module.op().find("linalg.generic").into_iter().filter_map(Contraction::of) {
         contraction.rewrite(rows, row_bytes);
     }

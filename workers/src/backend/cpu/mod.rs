@@ -98,7 +98,7 @@ impl Backend for Cpu {
                 runtime::link_conversions(module, undefined, &machine(request, None)).map(drop)
             });
         }
-        let Parts { pieces, data, hidden, mut manifest } = parts;
+        let Parts { pieces, data, hidden, mut manifest, .. } = parts;
         let defined = pieces.iter().flat_map(|piece| elf::defined_symbols(piece));
         let defined: HashSet<String> = defined.chain(data.iter().map(|(data, _)| data.symbol())).collect();
         manifest.undefined_symbols.retain(|symbol| !defined.contains(symbol));
@@ -109,6 +109,11 @@ impl Backend for Cpu {
         };
         Ok(Artifact { bytes, manifest })
     }
+}
+
+/// The rows, and the bytes in a row, of a tile that fits in the target's vector registers.
+pub fn register_tile(request: &Request) -> (u32, u32) {
+    contraction::register_tile(&machine(request, None))
 }
 
 fn machine(request: &Request, module: Option<&mlir::Module>) -> Machine {
@@ -239,7 +244,7 @@ fn generate(
     Ok(Artifact { bytes, manifest })
 }
 
-fn shared_object(objects: elf::Objects, manifest: &Manifest, request: &Request) -> Result<Vec<u8>> {
+pub fn shared_object(objects: elf::Objects, manifest: &Manifest, request: &Request) -> Result<Vec<u8>> {
     let libraries = runtime::system_libraries(&manifest.undefined_symbols);
     elf::shared_object(objects, libraries, &["-Bsymbolic", "--eh-frame-hdr"], &request.scratch)
 }

@@ -67,7 +67,7 @@ impl Backend for Nvvm {
     fn tools(&self, kind: Kind) -> Vec<&'static str> {
         [Tool::Libdevice]
             .into_iter()
-            .chain((kind == Kind::Cubin).then_some(Tool::Ptxas))
+            .chain(matches!(kind, Kind::Cubin | Kind::Program).then_some(Tool::Ptxas))
             .map(Tool::name)
             .collect()
     }

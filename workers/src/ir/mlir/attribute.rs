@@ -2,7 +2,10 @@
 
 use super::{Scalar, Type, bytes, context::context, ffi, print, text};
 use kiln_llvm_sys as sys;
-use std::fmt;
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+};
 
 #[derive(Clone, Copy)]
 pub struct Attr(pub(super) sys::MlirAttribute);
@@ -72,6 +75,10 @@ impl Attr {
     pub fn as_int(self) -> Option<i64> {
         let fits = ffi!(mlirAttributeIsAInteger(self.0)) && self.ty().scalar()?.bits(64) <= 64;
         fits.then(|| ffi!(mlirIntegerAttrGetValueSInt(self.0)))
+    }
+
+    pub fn as_float(self) -> Option<f64> {
+        ffi!(mlirAttributeIsAFloat(self.0)).then(|| ffi!(mlirFloatAttrGetValueDouble(self.0)))
     }
 
     /// The bits of an integer or a float of up to 64 bits. An integer's sign is extended.
@@ -147,8 +154,7 @@ impl Attr {
         assert!(self.is_varied_dense());
         let bits = self.ty().element().bits(64).unwrap_or(8);
         let zero = vec![0u8; bits.div_ceil(8) as usize];
-        Attr::new(ffi!(mlirDenseElementsAttrRawBufferGet(self.ty().0, zero.len(), zero.as_ptr().cast())))
-            .unwrap_or(self)
+        Attr::dense(self.ty(), &zero).unwrap_or(self)
     }
 
     /// The bits of each element of a dense attribute of numbers of up to 64 bits.
@@ -177,6 +183,32 @@ impl Attr {
         Some((owned(sys::MlirStringRef { data: data.cast(), length: stored * width }), width))
     }
 
+    /// A dense attribute of a static type, if these are the bytes of all its elements or of one.
+    pub fn dense(ty: Type, bytes: &[u8]) -> Option<Attr> {
+        ty.count().and(ty.element().bits(64)).filter(|_| ty.is_ranked())?;
+        Attr::new(ffi!(mlirDenseElementsAttrRawBufferGet(ty.0, bytes.len(), bytes.as_ptr().cast())))
+    }
+
+    /// The one number of a dense attribute whose elements are all the same.
+    pub fn splat_value(self) -> Option<Attr> {
+        (self.is_numeric_dense() && !self.is_varied_dense())
+            .then(|| Attr(ffi!(mlirDenseElementsAttrGetSplatValue(self.0))))
+    }
+
+    /// As [`Attr::dense_bytes`], for complex numbers whose parts are `f32` or `f64`.
+    pub fn complex_bytes(self) -> Option<&'static [u8]> {
+        let element = ffi!(mlirAttributeIsADenseElements(self.0)).then(|| self.ty().element())?;
+        let bits =
+            element.element().float_bits().filter(|bits| element.is_complex() && [32, 64].contains(bits))?;
+        let stored = if ffi!(mlirDenseElementsAttrIsSplat(self.0)) { 1 } else { self.ty().count()? as usize };
+        let data = ffi!(mlirDenseElementsAttrGetRawData(self.0));
+        Some(owned(sys::MlirStringRef { data: data.cast(), length: stored * bits as usize / 4 }))
+    }
+
+    pub fn is_resource(self) -> bool {
+        ffi!(mlirAttributeIsADenseResourceElements(self.0))
+    }
+
     /// A `dense_resource` as a plain dense attribute; anything else as it is.
     pub fn inline_resource(self) -> Attr {
         Attr(ffi!(kilnInlineResource(self.0)))
@@ -191,6 +223,14 @@ impl Attr {
 impl PartialEq for Attr {
     fn eq(&self, other: &Attr) -> bool {
         self.0.ptr == other.0.ptr
+    }
+}
+
+impl Eq for Attr {}
+
+impl Hash for Attr {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.ptr.hash(state);
     }
 }
 

@@ -5,7 +5,7 @@ use super::{Attr, Block, Location, Op, Region, Type, Value, context::context, ff
 /// `arith::CmpIPredicate` and `arith::CmpFPredicate`, by value.
 pub const INTEGER_PREDICATES: [&str; 10] =
     ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"];
-const FLOAT_PREDICATES: [&str; 15] = [
+pub const FLOAT_PREDICATES: [&str; 15] = [
     "false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord", "ueq", "ugt", "uge", "ult", "ule", "une", "uno",
 ];
 

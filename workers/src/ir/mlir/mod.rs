@@ -21,7 +21,7 @@ mod trusted;
 mod types;
 
 pub use attribute::Attr;
-pub use builder::{Builder, INTEGER_PREDICATES};
+pub use builder::{Builder, FLOAT_PREDICATES, INTEGER_PREDICATES};
 pub use context::{Location, initialize};
 pub use module::Module;
 pub use op::{Block, Op, Region, Value};

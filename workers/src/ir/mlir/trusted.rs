@@ -22,7 +22,7 @@ pub const PASSES: &[&str] = &[
     "convert-elementwise-to-linalg",
     "one-shot-bufferize",
     "convert-bufferization-to-memref",
-    // Gives the CPU's tiling one form of op to look at.
+    // Gives the CPU's tiling, and programs, one form of op to look at.
     "linalg-generalize-named-ops",
     // Each replaces ops that no back end has with simpler ones.
     "scf-forall-to-for",

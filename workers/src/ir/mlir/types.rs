@@ -2,7 +2,10 @@
 
 use super::{Attr, context::context, ffi, print, text};
 use kiln_llvm_sys as sys;
-use std::fmt;
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+};
 
 #[derive(Clone, Copy)]
 pub struct Type(pub(super) sys::MlirType);
@@ -60,6 +63,21 @@ impl Type {
         let (inputs, results) = (raw(inputs), raw(results));
         let (count, results_count) = (inputs.len() as isize, results.len() as isize);
         Type(ffi!(mlirFunctionTypeGet(context(), count, inputs.as_ptr(), results_count, results.as_ptr())))
+    }
+
+    pub fn tensor(shape: &[Option<i64>], element: Type) -> Type {
+        let sizes = Vec::from_iter(shape.iter().map(|size| size.unwrap_or(kiln_proto::DYNAMIC)));
+        let encoding = sys::MlirAttribute { ptr: std::ptr::null() };
+        Type(ffi!(mlirRankedTensorTypeGet(sizes.len() as isize, sizes.as_ptr(), element.0, encoding)))
+    }
+
+    pub fn is_unsigned(self) -> bool {
+        ffi!(mlirTypeIsAInteger(self.0)) && ffi!(mlirIntegerTypeIsUnsigned(self.0))
+    }
+
+    /// An integer type without its sign, and any other as it is.
+    pub fn signless(self) -> Type {
+        if let Some(Scalar::Int(bits)) = self.scalar() { Type::int(bits) } else { self }
     }
 
     pub fn scalar(self) -> Option<Scalar> {
@@ -207,6 +225,14 @@ impl Type {
 impl PartialEq for Type {
     fn eq(&self, other: &Type) -> bool {
         self.0.ptr == other.0.ptr
+    }
+}
+
+impl Eq for Type {}
+
+impl Hash for Type {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.ptr.hash(state);
     }
 }
 

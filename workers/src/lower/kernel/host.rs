@@ -81,21 +81,37 @@ pub fn is_native_kernel(op: Op) -> bool {
         && (op.attr("nvvm.kernel").or(op.attr("rocdl.kernel")).is_some() || convention.contains("kernel"))
 }
 
-/// Removes what the artifact is not to hold, and returns the names of the functions among that.
-pub fn leave_out(module: &Module, kernels: &[Kernel], family: Family) -> Result<Vec<String>> {
-    let ops = module.body().ops();
-    if let Some(stray) = ops.iter().find(|op| op.attr("sym_name").is_none() && op.dialect() != "llvm") {
-        return Err(stray.error(format!(
+pub fn is_on_device(op: Op) -> bool {
+    op.attr(DEVICE).is_some()
+}
+
+/// Makes private what the artifact holds only for its roots.
+pub fn settle(op: Op, is_root: bool) {
+    if !is_root && op.dialect() != "llvm" && (op.body().is_some() || op.attr("initial_value").is_some()) {
+        op.make_private();
+    }
+    op.remove_attr(DEVICE);
+}
+
+pub fn refuse_strays(module: &Module) -> Result<()> {
+    match module.body().ops().iter().find(|op| op.attr("sym_name").is_none() && op.dialect() != "llvm") {
+        Some(stray) => Err(stray.error(format!(
             "`{}` cannot be compiled here: a module holds functions and globals",
             stray.name()
-        )));
+        ))),
+        None => Ok(()),
     }
+}
+
+/// Removes what the artifact is not to hold, and returns the names of the functions among that.
+pub fn leave_out(module: &Module, kernels: &[Kernel], family: Family) -> Result<Vec<String>> {
+    refuse_strays(module)?;
+    let ops = module.body().ops();
     let names: HashSet<&str> = kernels.iter().map(Kernel::name).collect();
     let is_kernel = |op: Op| {
         op.symbol().is_some_and(|name| names.contains(name))
             || (family != Family::Cpu && is_native_kernel(op))
     };
-    let on_device = |op: Op| op.attr(DEVICE).is_some();
     let calls = Calls::new(module);
     let hosts = calls.reaching(drives_a_gpu);
     if let Some(kernel) = ops.iter().find(|&&op| is_kernel(op) && hosts.contains(&op)) {
@@ -105,32 +121,28 @@ pub fn leave_out(module: &Module, kernels: &[Kernel], family: Family) -> Result<
     // A `gpu.module` without kernels is a library of device functions.
     let is_library = !ops.iter().any(|&op| is_kernel(op));
     let is_root = |op: Op| match family {
-        Family::Cpu if !on_device(op) => !hosts.contains(&op),
+        Family::Cpu if !is_on_device(op) => !hosts.contains(&op),
         Family::Spirv => is_kernel(op),
-        _ => is_kernel(op) || (on_device(op) && (is_library || op.name().ends_with(".global"))),
+        _ => is_kernel(op) || (is_on_device(op) && (is_library || op.name().ends_with(".global"))),
     };
     let roots: Vec<Op> = ops.iter().copied().filter(|&op| is_root(op)).collect();
     if roots.is_empty() && family != Family::Cpu {
         return Err(Failure::input(format!("the module has no kernel to compile for {family}")).note(
             "a kernel is a `gpu.func` marked `kernel`, the body of a `gpu.launch`, or a public function without arguments \
-             that uses `hal.interface` ops; plain functions compile for cpu",
+             that uses `hal.interface` ops; plain functions compile for cpu, and functions on tensors with `--emit program`",
         ));
     }
     let kept = calls.reached(roots);
     let mut left_out = Vec::new();
     for op in ops {
         if !kept.contains(&op) {
-            if op.name().ends_with(".func") && op.body().is_some() && !on_device(op) {
+            if op.name().ends_with(".func") && op.body().is_some() && !is_on_device(op) {
                 left_out.extend(op.symbol().map(String::from));
             }
             op.erase();
-        } else if !is_root(op)
-            && op.dialect() != "llvm"
-            && (op.body().is_some() || op.attr("initial_value").is_some())
-        {
-            op.make_private();
+        } else {
+            settle(op, is_root(op));
         }
-        op.remove_attr(DEVICE);
     }
     Ok(left_out)
 }

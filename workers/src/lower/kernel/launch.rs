@@ -20,6 +20,10 @@ const IDS: [&str; 6] = ["block_id", "thread_id", "grid_dim", "block_dim", "clust
 /// The place of the cluster's size in x among a launch's groups of operands.
 const CLUSTER_OPERAND: usize = 7;
 
+/// What launches a body that has become a kernel. It has the operands of a `gpu.launch_func`, and the kernel's name as a
+/// string, so that the host is no user of that symbol.
+pub const LAUNCH: &str = "kiln.launch";
+
 pub fn outline<'m>(module: &'m Module, host: Op<'m>) -> Result<Vec<(Op<'m>, Hints)>> {
     let mut kernels = Vec::new();
     for (index, launch) in host.find("gpu.launch").into_iter().enumerate() {
@@ -50,7 +54,10 @@ pub fn outline<'m>(module: &'m Module, host: Op<'m>) -> Result<Vec<(Op<'m>, Hint
             );
         }
         entry.erase_arguments(0..ids);
-        capture(function);
+        let groups = [&launch.operand_groups()[1..], &[capture(function)]].concat();
+        let sizes = Vec::from_iter([0].into_iter().chain(groups.iter().map(Vec::len)));
+        let attrs = [("kernel", Attr::string(&name)), ("operandSegmentSizes", Attr::segments(&sizes))];
+        Builder::before(launch).op(LAUNCH, &groups.concat(), &[], &attrs);
         kernels.push((function, Hints::default().or_launches(&[launch])));
     }
     Ok(kernels)
@@ -85,13 +92,13 @@ pub fn adopt_body<'m>(function: Op<'m>, source: Op<'m>, arguments: usize, termin
 }
 
 /// Copies the constants that `function` uses from outside into it, and makes the other values from
-/// outside its arguments, in order of first use.
-fn capture(function: Op<'_>) {
+/// outside its arguments, in order of first use. Returns those.
+fn capture(function: Op<'_>) -> Vec<Value<'_>> {
     let ops = function.walk();
     let inside: HashSet<Op> = ops.iter().copied().collect();
     let entry = function.blocks()[0];
     let start = Builder::at_start(entry, function.location());
-    let mut captured: HashMap<Value, Value> = HashMap::new();
+    let (mut captured, mut passed) = (HashMap::<Value, Value>::new(), Vec::new());
     for &op in &ops {
         for (index, value) in op.operands().into_iter().enumerate() {
             if value.owner().is_some_and(|owner| inside.contains(&owner)) {
@@ -100,12 +107,16 @@ fn capture(function: Op<'_>) {
             let is_constant = |op: &Op| op.name().ends_with(".constant") || op.is("ub.poison");
             let own = captured.entry(value).or_insert_with(|| match value.definition().filter(is_constant) {
                 Some(constant) => start.insert(constant.duplicate()).result(),
-                None => entry.add_argument(value.ty(), function.location()),
+                None => {
+                    passed.push(value);
+                    entry.add_argument(value.ty(), function.location())
+                }
             });
             op.set_operand(index, *own);
         }
     }
     update_type(function);
+    passed
 }
 
 /// Gives a function without results the type that its entry block now has.

@@ -27,7 +27,7 @@ mod sizes;
 pub mod uniform;
 pub mod width;
 
-pub use host::{Calls, is_native_kernel};
+pub use host::{Calls, is_native_kernel, is_on_device, refuse_strays, settle};
 
 use crate::{
     ir::mlir::{Module, Op},
@@ -79,20 +79,25 @@ pub fn axis(op: Op) -> usize {
     AXES.iter().position(|axis| Some(*axis) == name.as_deref()).unwrap_or(0)
 }
 
-/// Leaves the module flat and without host code, and each kernel a `func.func`. Also gives the names of the host
-/// functions that are left out.
-pub fn identify(module: &Module, request: &Request) -> Result<(Vec<Kernel>, Vec<String>)> {
+/// Leaves the module flat, and each kernel a `func.func`.
+pub fn gather(module: &Module, request: &Request) -> Result<Vec<Kernel>> {
     let family = request.target.family();
     let environment = (family == Family::Spirv)
         .then(|| module.op().walk().into_iter().find_map(|op| op.attr(SPIRV_ENVIRONMENT)));
     let exports = flatten::flatten(module, family)?;
     environment.flatten().inspect(|&environment| module.op().set_attr(SPIRV_ENVIRONMENT, environment));
     let kernels = find::kernels(module, &exports, request)?;
-    let left_out = host::leave_out(module, &kernels, family)?;
     for function in module.body().ops() {
         let layout = function.symbol().and_then(|name| exports.get(name)?.layout);
         layout.inspect(|&layout| function.set_attr(hal::EXPORTED_LAYOUT, layout));
     }
+    Ok(kernels)
+}
+
+/// The same, without host code. Also gives the names of the host functions that are left out.
+pub fn identify(module: &Module, request: &Request) -> Result<(Vec<Kernel>, Vec<String>)> {
+    let (family, kernels) = (request.target.family(), gather(module, request)?);
+    let left_out = host::leave_out(module, &kernels, family)?;
     if !kernels.is_empty() || family != Family::Cpu {
         memory::unify_spaces(module);
     }

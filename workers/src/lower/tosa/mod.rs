@@ -35,7 +35,7 @@ pub fn lower(module: &mut Module, _: &Request) -> Result<()> {
 }
 
 fn is_unsigned(ty: Type) -> bool {
-    ty.element().to_string().starts_with("ui")
+    ty.element().is_unsigned()
 }
 
 fn is_set(op: Op, flag: &str) -> bool {

@@ -1,0 +1,116 @@
+//! A program's file, once it is loaded. `docs/program-abi.md` lists its symbols.
+//!
+//! The user asked to run this code, so what it says of itself is believed.
+#![allow(unsafe_code)]
+
+use super::table::{Entry, Table};
+use crate::{
+    Error, Result,
+    cpu::{Loaded, in_memory},
+    device::Kernels,
+    program::damaged,
+};
+use kiln_proto::{PROGRAM_FORMAT, v1};
+use object::{Object, ObjectSymbol, ReadCache};
+use prost::Message;
+use std::{ffi::c_void, io::Read, path::PathBuf, slice};
+
+type Enter = unsafe extern "C" fn(*const Entry, *mut c_void, usize, usize, usize, usize, usize, usize) -> i64;
+
+pub struct File {
+    pub description: v1::Program,
+    /// The address of each.
+    pub functions: Vec<usize>,
+    enter: Enter,
+    loaded: Loaded,
+}
+
+impl File {
+    pub fn load(source: impl Read, libraries: &[PathBuf]) -> Result<File> {
+        let file = in_memory(source)?;
+        // The system's loader crashes on a file that is cut short. The table of sections is its last part.
+        let cache = ReadCache::new(&file);
+        let not_one = |why: &str| {
+            Error::usage(format!("this is not a program, which `kiln compile --emit program` makes: {why}"))
+        };
+        let parsed =
+            object::File::parse(&cache).map_err(|_| not_one("it is no shared object, or is cut short"))?;
+        if !parsed.dynamic_symbols().any(|symbol| symbol.name() == Ok("kiln_program")) {
+            return Err(not_one("it has no `kiln_program`"));
+        }
+        let undefined = parsed
+            .dynamic_symbols()
+            .filter(ObjectSymbol::is_undefined)
+            .filter_map(|symbol| symbol.name().ok());
+        let undefined = Vec::from_iter(undefined.filter(|name| !name.is_empty()).map(String::from));
+        let loaded = Loaded::of_program(file, &undefined, libraries)?;
+        let start: *const u8 = loaded.symbol("kiln_program")?;
+        // SAFETY: that is a length, and as many bytes.
+        let bytes = unsafe { slice::from_raw_parts(start.add(8), start.cast::<u64>().read() as usize) };
+        let description = v1::Program::decode(bytes).map_err(|error| damaged(&error.to_string()))?;
+        let (Some(manifest), PROGRAM_FORMAT) = (&description.manifest, description.format) else {
+            let format = description.format;
+            return Err(Error::usage(format!(
+                "the program's format is {format}, and this kiln reads {PROGRAM_FORMAT}"
+            )));
+        };
+        let functions = (0..manifest.functions.len())
+            .map(|nth| loaded.symbol(&format!("kiln_function_{nth}")))
+            .collect::<Result<_>>()?;
+        Ok(File { functions, enter: loaded.symbol("kiln_enter")?, description, loaded })
+    }
+
+    pub fn manifest(&self) -> &v1::Manifest {
+        self.description.manifest.as_ref().expect("`load` has seen it")
+    }
+
+    pub fn address(&self, name: &str) -> Result<usize> {
+        self.loaded.symbol(name)
+    }
+
+    fn numbered(&self, prefix: &str, sizes: &[u64]) -> Result<Vec<&[u8]>> {
+        let one = |(nth, &size): (usize, &u64)| {
+            // SAFETY: the description gives its size, and it is mapped while the file is loaded.
+            self.loaded
+                .symbol(&format!("{prefix}{nth}"))
+                .map(|start| unsafe { slice::from_raw_parts(start, size as usize) })
+        };
+        sizes.iter().enumerate().map(one).collect()
+    }
+
+    pub fn constants(&self) -> Result<Vec<&[u8]>> {
+        self.numbered("kiln_constant_", &self.description.constant_sizes)
+    }
+
+    pub fn kernels(&self) -> Result<Kernels> {
+        let images =
+            self.numbered("kiln_image_", &self.description.image_sizes)?.into_iter().map(Vec::from).collect();
+        let image_of = self.description.images.iter().map(|&image| image as usize).collect();
+        Ok(Kernels { manifest: self.manifest().clone(), images, image_of })
+    }
+
+    /// Why the code has called `fail`.
+    pub fn failure(&self, number: u64, values: &[u64]) -> Error {
+        let message = self.description.messages.iter().find(|message| u64::from(message.number) == number);
+        let text = message.map_or("the program has aborted", |message| &message.text);
+        let fill = |text: String, (nth, &value): (usize, &u64)| {
+            text.replace(&format!("{{{nth}}}"), &(value as i64).to_string())
+        };
+        Error::code(values.iter().enumerate().fold(text.into(), fill))
+    }
+
+    /// Calls the code at `address`. It returns early if an entry of the table fails.
+    ///
+    /// # Safety
+    /// That must be a function or a kernel of this file, `words` its arguments, and `call` what the entries expect.
+    pub unsafe fn enter(
+        &self,
+        table: &Table,
+        call: *mut c_void,
+        address: usize,
+        [a, b, c, d, e]: [usize; 5],
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe { (self.enter)(table.as_ptr(), call, address, a, b, c, d, e) };
+    }
+}

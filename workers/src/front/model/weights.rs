@@ -1,0 +1,141 @@
+//! Takes a model's weights out of its text, with its locations, and puts the weights back after the import.
+//!
+//! ```mlir
+//! dense<"0x3F80..."> : tensor<64xf32> loc(#loc3)   =>   dense_resource<kiln_weight_0_> : tensor<64xf32>
+//! ```
+//!
+//! Every line stays where it is, so the tool's locations are places in the user's own file.
+
+use crate::{
+    front::lexer::{self, Kind, Language, Token},
+    ir::mlir::{Attr, Module},
+    report::Result,
+};
+use bytes::Bytes;
+use std::{collections::HashMap, ops::Range};
+
+const PREFIX: &str = "kiln_weight_";
+
+/// The tool must see shapes, paddings and scales. None has this many bytes.
+const MIN_FLOAT_BYTES: usize = 64;
+const MIN_INTEGER_BYTES: usize = 1024;
+
+/// A resource's bytes follow its alignment.
+const ALIGNMENT_DIGITS: usize = 8;
+
+/// The text without them, and for each its length in 8 bytes and then itself.
+pub fn take(text: &[u8]) -> (Vec<u8>, Vec<Bytes>) {
+    let tokens = Vec::from_iter(lexer::tokens(text, Language::Mlir));
+    if tokens.iter().any(|token| token.starts_with(PREFIX)) {
+        return (text.into(), Vec::new());
+    }
+    let section = tokens.iter().position(|token| token.is("dialect_resources")).unwrap_or(tokens.len());
+    let is_blob = |three: &&[Token]| three[1].is(":") && three[2].starts_with("\"0x");
+    let blobs: HashMap<&[u8], Token> =
+        tokens[section..].windows(3).filter(is_blob).map(|three| (three[0].text, three[2])).collect();
+    let (mut edits, mut weights, mut numbers): (Vec<(Range<usize>, String)>, _, _) =
+        (Vec::new(), Vec::new(), HashMap::new());
+    let (mut at, mut kept) = (0, Vec::new());
+    while at < section {
+        let rest = &tokens[at..section];
+        let length = location(rest).inspect(|&length| {
+            let range = rest[0].start..rest[length - 1].range().end;
+            edits.push((range.clone(), "\n".repeat(memchr::memchr_iter(b'\n', &text[range]).count())));
+        });
+        if let [kind, open, value, close, colon, ty @ ..] = rest
+            && (kind.is("dense") || kind.is("dense_resource"))
+            && open.is("<")
+            && close.is(">")
+            && colon.is(":")
+        {
+            let (blob, skipped) =
+                if kind.is("dense") { (Some(value), 0) } else { (blobs.get(value.text), ALIGNMENT_DIGITS) };
+            let digits =
+                blob.and_then(|blob| blob.text.strip_prefix(b"\"0x")?.strip_suffix(b"\"")?.get(skipped..));
+            let is_taken = digits.filter(|digits| is_weight(ty, text, digits.len() / 2)).and_then(|digits| {
+                let start = blob?.start;
+                if !numbers.contains_key(&start) {
+                    let mut bytes = vec![0; digits.len() / 2];
+                    faster_hex::hex_decode(digits, &mut bytes).ok()?;
+                    numbers.insert(start, weights.len());
+                    weights.push(Bytes::from(bytes));
+                }
+                edits.push((kind.start..close.start, format!("dense_resource<{PREFIX}{}_", numbers[&start])));
+                Some(())
+            });
+            kept.extend(blob.filter(|_| is_taken.is_none()).map(|blob| blob.start));
+        }
+        at += length.unwrap_or(1);
+    }
+    let unused = tokens[section..]
+        .iter()
+        .filter(|blob| numbers.contains_key(&blob.start) && !kept.contains(&blob.start));
+    edits.extend(unused.map(|blob| (blob.range(), "\"0x0100000000\"".into())));
+
+    let (mut skeleton, mut copied) = (Vec::new(), 0);
+    for (range, new) in edits {
+        skeleton.extend([&text[copied..range.start], new.as_bytes()].concat());
+        copied = range.end;
+    }
+    skeleton.extend(&text[copied..]);
+    let with_length = |bytes: Bytes| [(bytes.len() as u64).to_le_bytes().to_vec().into(), bytes];
+    (skeleton, weights.into_iter().flat_map(with_length).collect())
+}
+
+/// How many of the tokens are a `loc(...)`, or the definition of an alias for one.
+fn location(tokens: &[Token]) -> Option<usize> {
+    let start = if tokens[0].starts_with("#") && tokens.get(1)?.is("=") { 2 } else { 0 };
+    let [keyword, open, ..] = tokens.get(start..)? else { return None };
+    let mut depth = 0;
+    let is_last = |token: &Token| {
+        depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+        depth == 0
+    };
+    (keyword.is("loc") && open.is("("))
+        .then(|| Some(start + 2 + tokens[start + 1..].iter().position(is_last)?))?
+}
+
+/// Whether `tokens` start with the type of a tensor of plain numbers that has this many bytes, and enough.
+fn is_weight(tokens: &[Token], text: &[u8], bytes: usize) -> bool {
+    let sizes = || {
+        let [keyword, open, rest @ ..] = tokens else { return None };
+        let close = rest.iter().find(|token| !matches!(token.kind, Kind::Word | Kind::Number))?;
+        let inside = str::from_utf8(&text[open.range().end..close.start])
+            .ok()
+            .filter(|_| keyword.is("tensor") && close.is(">"))?;
+        let (shape, element) = inside.rsplit_once('x')?;
+        let width = element
+            .trim_start_matches(char::is_alphabetic)
+            .parse::<usize>()
+            .ok()
+            .filter(|bits| bits % 8 == 0)?
+            / 8;
+        let size = shape.split('x').try_fold(width, |size, axis| size.checked_mul(axis.parse().ok()?))?;
+        Some((size, if element.contains('f') { MIN_FLOAT_BYTES } else { MIN_INTEGER_BYTES }))
+    };
+    sizes().is_some_and(|(size, least)| size == bytes && size >= least)
+}
+
+/// Which weight an attribute stands for. MLIR adds to a resource's name if it has seen that before.
+pub fn number(value: Attr) -> Option<usize> {
+    let text = value.is_resource().then(|| value.to_string())?;
+    text.split_once(PREFIX)?.1.split('_').next()?.parse().ok()
+}
+
+pub fn put_back(module: &Module, mut rest: &[u8]) -> Result<()> {
+    let mut weights = Vec::new();
+    while let Some((length, after)) = rest.split_first_chunk() {
+        let weight;
+        (weight, rest) = after.split_at(u64::from_le_bytes(*length) as usize);
+        weights.push(weight);
+    }
+    for op in module.op().walk() {
+        if let Some(value) = op.attr("value")
+            && let Some(weight) = number(value).and_then(|number| weights.get(number))
+        {
+            let dense = Attr::dense(value.ty(), weight);
+            op.set_attr("value", dense.ok_or_else(|| op.error("torch-mlir-opt has changed the type of a weight"))?);
+        }
+    }
+    Ok(())
+}

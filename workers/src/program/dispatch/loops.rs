@@ -1,0 +1,51 @@
+//! Chooses a store's counters so that its indices have no divisions, and its innermost loop is long.
+
+use super::sizes;
+use crate::program::{
+    expr::{self, Expr, Head, delinearize, product},
+    graph::Store,
+};
+
+fn divisions(store: &Store) -> Vec<Expr> {
+    let is_division = |part: &Expr| matches!(part.head, Head::Quotient | Head::Remainder);
+    expr::parts(&store.exprs(), |_| true).into_iter().filter(is_division).collect()
+}
+
+/// Makes two of each counter that is divided by a factor of its size. All counters are new afterwards, in their order.
+pub fn split(store: &Store) -> Store {
+    let mut store = store.clone();
+    store.counters.retain(|counter| counter.is_counter());
+    store.colliding.retain(|counter| counter.is_counter());
+    loop {
+        let splittable = |division: Expr| {
+            let [whole, divisor] = division.operands[..] else { return None };
+            let position = store.counters.iter().position(|&counter| counter == whole)?;
+            Some((position, whole.size().exactly_over(divisor)?, divisor)).filter(|_| divisor.is_uniform())
+        };
+        let Some((position, times, divisor)) = divisions(&store).into_iter().find_map(splittable) else {
+            break;
+        };
+        let [high, low] = [times, divisor].map(Expr::counter);
+        store = store.map(|expr| expr.substitute(&[store.counters[position]], &[high * divisor + low]));
+        store.counters.splice(position..=position, [high, low].into_iter().filter(|new| new.is_counter()));
+    }
+    let counters = Expr::counters(&sizes(&store.counters));
+    Store { counters: counters.clone(), ..store.map(|expr| expr.substitute(&store.counters, &counters)) }
+}
+
+/// Makes one of the last two counters, for as long as that adds no division.
+pub fn join_innermost(store: &Store) -> Store {
+    let [outer @ .., _, _] = &store.counters[..] else { return store.clone() };
+    let (pair, before) = (&store.counters[outer.len()..], divisions(store).len());
+    let (both, values) = flatten(pair);
+    let joined =
+        Store { counters: [outer, &[both]].concat(), ..store.map(|expr| expr.substitute(pair, &values)) };
+    if divisions(&joined).len() > before { store.clone() } else { join_innermost(&joined) }
+}
+
+/// One counter for all of these, and their values in its terms.
+pub fn flatten(counters: &[Expr]) -> (Expr, Vec<Expr>) {
+    let sizes = sizes(counters);
+    let flat = Expr::counter(product(&sizes));
+    (flat, delinearize(flat, &sizes))
+}

@@ -1,0 +1,214 @@
+//! Makes a kernel of a [`Store`]. Its text holds nothing of its place in the module, so equal layers are one unit.
+
+mod contraction;
+mod cpu;
+mod gpu;
+mod loops;
+
+use super::{
+    code::{Array, Code, Memory, Name, from_stored, list, to_stored},
+    expr::{self, Expr, Fold, Head},
+    graph::{Store, Tensor, stored_type},
+};
+use crate::ir::mlir::Type;
+use kiln_proto::Digest;
+use std::collections::HashMap;
+
+/// A deeper computation on constants alone is left to the host, and not repeated in each kernel that uses it.
+const MAX_CONSTANT_DEPTH: u32 = 16;
+
+/// Vulkan promises no more than 65,535 workgroups along an axis, so the grid has rows of this many.
+const GRID_WIDTH: i64 = 1 << 15;
+
+/// What kernels are shaped for.
+#[derive(Clone, Copy)]
+pub enum Machine {
+    /// A tile of so many rows and bytes in a row fits in its vector registers.
+    Cpu {
+        rows: i64,
+        row_bytes: i64,
+    },
+    Gpu,
+}
+
+pub struct Dispatch {
+    pub name: String,
+    /// A `gpu.module`.
+    pub text: String,
+    /// Its first binding is the output, and these follow.
+    pub inputs: Vec<Tensor>,
+    /// Its last binding is a word, in which it leaves the number of a message if it fails.
+    pub has_checks: bool,
+    /// What its constants hold.
+    pub parameters: Vec<Expr>,
+    pub grid: [Expr; 2],
+    pub threads: i64,
+}
+
+/// How a kernel is to be launched, and a word for what it does.
+struct Shape {
+    kind: &'static str,
+    workgroups: Expr,
+    threads: i64,
+}
+
+struct Bindings {
+    output: Option<Array>,
+    inputs: HashMap<Tensor, Array>,
+    status: Option<Array>,
+}
+
+type Kernel = Code<Bindings>;
+
+impl Memory for Bindings {
+    fn read(code: &mut Kernel, tensor: Tensor, offset: Name) -> Name {
+        code.load_at(&code.memory.inputs[&tensor].clone(), offset)
+    }
+
+    fn fail(code: &mut Kernel, message: u32) {
+        let status = code.memory.status.clone().expect("a kernel with checks has it");
+        code.store(&status, 0.into(), Expr::int(status.element, message.into()));
+    }
+}
+
+impl Dispatch {
+    /// `store` writes to `output`, and its loads have been resolved.
+    pub fn of(store: &Store, output: Tensor, machine: Machine) -> Dispatch {
+        let store = loops::split(store);
+        let all = [&store.exprs()[..], &store.counters, &store.colliding].concat();
+        let (inputs, has_checks) = (expr::tensors_read(&all), all.iter().any(|expr| expr.has.check));
+        let mut code = Code::new(Bindings { output: None, inputs: HashMap::new(), status: None });
+        let (mut arguments, mut parameters) = (Vec::new(), Vec::new());
+        let mut bind = |code: &mut Kernel, count: Expr, element: Type| {
+            let length = count.as_int().map_or("?".into(), |count| count.to_string());
+            let array = Array {
+                name: code.name(),
+                ty: format!("memref<{length}x{}>", stored_type(element)),
+                element,
+            };
+            arguments.push(format!("{}: {} {{llvm.noalias}}", array.name, array.ty));
+            parameters.extend(count.as_int().is_none().then_some(count));
+            array
+        };
+        code.memory.output = Some(bind(&mut code, output.count(), output.element));
+        for &input in &inputs {
+            let array = bind(&mut code, input.count(), input.element);
+            code.memory.inputs.insert(input, array);
+        }
+        code.memory.status = has_checks.then(|| bind(&mut code, 1.into(), Type::int(32)));
+        for parameter in from_the_host(&all) {
+            let name = code.name();
+            code.bind(parameter, name);
+            arguments.push(format!("{name}: {}", parameter.ty));
+            parameters.push(parameter);
+        }
+
+        let [x, y] = ["x", "y"].map(|axis| id(&mut code, &format!("block_id {axis}")));
+        let Shape { kind, workgroups, threads } = match machine {
+            Machine::Cpu { rows, row_bytes } => {
+                cpu::write(&mut code, &store, x + y * GRID_WIDTH, rows, row_bytes)
+            }
+            Machine::Gpu => gpu::write(&mut code, &store, x + y * GRID_WIDTH),
+        };
+        let rest = format!(
+            "({}) kernel attributes {{known_block_size = array<i32: {threads}, 1, 1>}} {{\n{}gpu.return\n}}\n}}\n",
+            list(arguments),
+            code.finish()
+        );
+        let name = format!("{kind}_{:.16}", Digest::of(rest.as_bytes()).to_string());
+        let text = format!("gpu.module @dispatch {{\ngpu.func @{name}{rest}");
+        let grid = [workgroups.least(GRID_WIDTH), workgroups.over(GRID_WIDTH)];
+        Dispatch { name, text, inputs, has_checks, parameters, grid, threads }
+    }
+}
+
+/// The values that only the host has. Of sums and products it passes the factors, from which kernels make others.
+fn from_the_host(roots: &[Expr]) -> Vec<Expr> {
+    let is_passed = |part: Expr| {
+        let is_arithmetic =
+            matches!(part.head, Head::Sum(..) | Head::Product | Head::Quotient | Head::Remainder);
+        part.is_uniform()
+            && (part.has.host || part.depth > MAX_CONSTANT_DEPTH)
+            && !is_arithmetic
+            && !part.ty.is_complex()
+    };
+    expr::parts(roots, |part| !is_passed(part)).into_iter().filter(|&part| is_passed(part)).collect()
+}
+
+fn id(code: &mut Kernel, op: &str) -> Expr {
+    let name = code.result(format_args!("gpu.{op}"));
+    code.local(name, Type::index())
+}
+
+/// Writes what happens in one of so many workgroups. The last row of the grid may have more.
+fn in_workgroup(code: &mut Kernel, id: Expr, count: Expr, write: impl FnOnce(&mut Kernel, Expr)) {
+    let is_one_row = count.as_int().is_some_and(|count| count <= GRID_WIDTH);
+    let workgroup = Expr::counter(count);
+    code.when(if is_one_row { true.into() } else { id.compare("ult", count) }, |code| {
+        code.set(&[workgroup], &[id]);
+        write(code, workgroup);
+    });
+}
+
+/// Stores the element for which the counters are set.
+fn store_element(code: &mut Kernel, store: &Store) {
+    let output = code.memory.output.clone().expect("it is bound first");
+    code.when(store.mask, |code| {
+        if store.value.depends_on(store.old) {
+            let offset = code.value(store.offset);
+            let old = code.load_at(&output, offset);
+            code.bind(store.old, old);
+        }
+        code.store(&output, store.offset, store.value);
+    });
+}
+
+/// The same, where other threads may store to that element too.
+fn store_atomically(code: &mut Kernel, store: &Store) {
+    let Array { name, ty, element } = code.memory.output.clone().expect("it is bound first");
+    code.when(store.mask, |code| {
+        // The atomic's own region may only compute.
+        let parts = expr::parts(&[store.value], |part| part.depends_on(store.old));
+        code.values(&Vec::from_iter(parts.into_iter().filter(|part| !part.depends_on(store.old))));
+        let (offset, old, stored) = (code.value(store.offset), code.name(), stored_type(element));
+        code.result(format_args!(
+            "memref.generic_atomic_rmw {name}[{offset}] : {ty} {{\n^body({old}: {stored}):"
+        ));
+        code.scoped(|code| {
+            let old = from_stored(code.local(old, stored), element);
+            let old = code.value(old);
+            code.bind(store.old, old);
+            let new = code.value(to_stored(store.value));
+            code.line(format_args!("memref.atomic_yield {new} : {stored}\n}}"));
+        });
+    });
+}
+
+/// The fold of a store that has just one, which each element runs by itself.
+fn only_fold(store: &Store) -> Option<(Expr, Fold)> {
+    let is_fold = |part: &Expr| matches!(part.head, Head::Fold(_));
+    let folds = Vec::from_iter(expr::parts(&store.exprs(), |part| part.has.fold).into_iter().filter(is_fold));
+    let is_plain = store.colliding.is_empty() && store.mask.as_bool() == Some(true);
+    match folds[..] {
+        [only] if is_plain && !only.depends_on(store.old) => Some((only, Fold::of(only)?)),
+        _ => None,
+    }
+}
+
+/// Whether some read in `exprs` moves by one element with each step of the counter.
+fn is_contiguous(exprs: &[Expr], counter: Expr) -> bool {
+    let moves_by_one = |part: &Expr| {
+        matches!(part.head, Head::Read(_))
+            && part.operands[1].stride(counter).and_then(Expr::as_int) == Some(1)
+    };
+    expr::parts(exprs, |part| part.has.load).iter().any(moves_by_one)
+}
+
+/// A size that is not known counts as large.
+fn estimate(size: Expr) -> i64 {
+    size.as_int().unwrap_or(1 << 10)
+}
+
+fn sizes(counters: &[Expr]) -> Vec<Expr> {
+    counters.iter().map(|counter| counter.size()).collect()
+}

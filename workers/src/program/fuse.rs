@@ -1,0 +1,203 @@
+//! Decides which tensors get a buffer, and so a dispatch. Each other one is computed inside its only user.
+//!
+//! A formula is fused where that repeats no work. So what follows a contraction joins it, and what comes before does not.
+//! A dispatch has at most one fold of its own.
+
+use super::{
+    expr::{Expr, Fold, Head, at_most, linearize, product},
+    graph::{Block, Item, Source, Step, Store, Tensor},
+};
+use std::collections::{HashMap, HashSet};
+
+/// Vulkan devices bind few buffers, and compile time grows faster than a kernel does.
+const MAX_INPUTS: usize = 10;
+const MAX_FUSED: usize = 200;
+
+#[derive(Default)]
+pub struct Fusion {
+    stored: HashSet<Tensor>,
+    uses: HashMap<Tensor, Vec<Use>>,
+    dispatches: Vec<Dispatch>,
+    /// The formula in the place of each load that is fused.
+    fused: HashMap<Expr, Expr>,
+    resolved: HashMap<Expr, Expr>,
+    blocks: usize,
+}
+
+#[derive(Clone, PartialEq)]
+struct Use {
+    load: Expr,
+    dispatch: usize,
+    /// Of the loops around it.
+    counters: Vec<Expr>,
+}
+
+struct Dispatch {
+    block: usize,
+    has_fold: bool,
+    inputs: HashSet<Tensor>,
+    fused: usize,
+}
+
+impl Fusion {
+    pub fn of(function: &Block) -> Fusion {
+        let mut fusion = Fusion::default();
+        fusion.block(function);
+        fusion
+    }
+
+    pub fn is_stored(&self, tensor: Tensor) -> bool {
+        self.stored.contains(&tensor)
+    }
+
+    /// With the fused formulas in it, and reads of buffers for the other loads.
+    pub fn resolve(&mut self, expr: Expr) -> Expr {
+        if !expr.has.load {
+            return expr;
+        }
+        if let Some(&known) = self.resolved.get(&expr) {
+            return known;
+        }
+        let result = match self.fused.get(&expr) {
+            Some(&formula) => self.resolve(formula),
+            None => {
+                let operands = Vec::from_iter(expr.operands.iter().map(|&operand| self.resolve(operand)));
+                match expr.head {
+                    Head::Load(tensor) => {
+                        Expr::read(tensor, operands[0], linearize(&operands[1..], &tensor.shape))
+                    }
+                    _ => expr.with(operands),
+                }
+            }
+        };
+        self.resolved.insert(expr, result);
+        result
+    }
+
+    /// Backwards, so that all users of a tensor are known when it is reached.
+    fn block(&mut self, block: &Block) {
+        self.blocks += 1;
+        let number = self.blocks;
+        block.yielded.iter().for_each(|&item| self.need(item));
+        for step in block.steps.iter().rev() {
+            match step {
+                Step::Define(tensor) => self.define(*tensor, number),
+                Step::Update(update)
+                    if self.uses.contains_key(&update.result) || self.is_stored(update.result) =>
+                {
+                    self.need(Item::Tensor(update.result));
+                    self.need(Item::Tensor(update.base));
+                    self.dispatch(&update.store, number);
+                }
+                Step::Update(_) => {}
+                Step::Let { value, .. } => self.need(Item::Scalar(*value)),
+                Step::Require { holds, values, .. } => {
+                    values.iter().chain([holds]).for_each(|&value| self.need(Item::Scalar(value)))
+                }
+                Step::If { condition, arms, .. } => {
+                    arms.iter().for_each(|arm| self.block(arm));
+                    self.need(Item::Scalar(*condition));
+                }
+                Step::While { firsts, blocks, .. } => {
+                    blocks.iter().for_each(|inner| self.block(inner));
+                    firsts.iter().for_each(|&item| self.need(item));
+                }
+                Step::Host { inputs, .. } => inputs.iter().for_each(|&(_, item)| self.need(item)),
+            }
+        }
+    }
+
+    /// The host has it: a tensor's buffer, or a scalar's value.
+    fn need(&mut self, item: Item) {
+        match item {
+            Item::Tensor(tensor) => _ = self.stored.insert(tensor),
+            Item::Scalar(value) => {
+                for part in super::expr::parts(&[value], |part| part.has.load) {
+                    if let Head::Load(tensor) = part.head {
+                        self.stored.insert(tensor);
+                    }
+                }
+            }
+        }
+    }
+
+    fn define(&mut self, tensor: Tensor, block: usize) {
+        let uses = self.uses.remove(&tensor).unwrap_or_default();
+        if let (Source::Formula { counters, element, .. }, [only]) = (&tensor.source, &uses[..])
+            && !self.is_stored(tensor)
+            && self.may_fuse(tensor, *element, only, block)
+        {
+            let formula = element.substitute_where(only.load.operands[0], counters, &only.load.operands[1..]);
+            let dispatch = &mut self.dispatches[only.dispatch];
+            dispatch.inputs.remove(&tensor);
+            dispatch.fused += 1;
+            self.fused.insert(only.load, formula);
+            self.note_loads(formula, only.dispatch, &only.counters, &mut HashSet::new());
+        } else if self.is_stored(tensor) || !uses.is_empty() {
+            self.stored.insert(tensor);
+            tensor.store().inspect(|store| self.dispatch(store, block));
+        }
+    }
+
+    fn may_fuse(
+        &self,
+        tensor: Tensor,
+        element: Expr,
+        Use { load, dispatch, counters }: &Use,
+        block: usize,
+    ) -> bool {
+        let dispatch = &self.dispatches[*dispatch];
+        let evaluations = product(&Vec::from_iter(counters.iter().map(|counter| counter.size())));
+        let repeats_nothing = match (evaluations.as_int(), tensor.count().as_int()) {
+            (Some(evaluations), Some(count)) => evaluations <= count,
+            // Sizes that are equal may not be seen to be.
+            _ => {
+                let axes = Vec::from_iter(load.operands[1..].iter().filter(|index| index.has_variables()));
+                let is_used = |counter: &Expr| !counter.is_counter() || axes.contains(&counter);
+                counters.iter().all(is_used) || at_most(evaluations, tensor.count())
+            }
+        };
+        let is_plain = load.operands[0].as_bool() == Some(true)
+            && !load.operands[1..].iter().any(|index| index.has.load);
+        dispatch.block == block
+            && repeats_nothing
+            && dispatch.inputs.len() < MAX_INPUTS
+            && dispatch.fused < MAX_FUSED
+            && (!element.has.fold || (is_plain && !dispatch.has_fold))
+    }
+
+    fn dispatch(&mut self, store: &Store, block: usize) {
+        self.dispatches.push(Dispatch { block, has_fold: false, inputs: HashSet::new(), fused: 0 });
+        let (counters, mut seen) = ([&store.counters[..], &store.colliding].concat(), HashSet::new());
+        for expr in store.exprs() {
+            self.note_loads(expr, self.dispatches.len() - 1, &counters, &mut seen);
+        }
+    }
+
+    fn note_loads(&mut self, expr: Expr, dispatch: usize, counters: &[Expr], seen: &mut HashSet<Expr>) {
+        self.dispatches[dispatch].has_fold |= expr.has.fold;
+        if !expr.has.load || !seen.insert(expr) {
+            return;
+        }
+        if let Some(fold) = Fold::of(expr) {
+            let (inner, mut seen_inside) = ([counters, &fold.counters].concat(), HashSet::new());
+            fold.firsts.iter().for_each(|&first| self.note_loads(first, dispatch, counters, seen));
+            for &part in fold.counters.iter().chain(&fold.terms).chain(&fold.nexts) {
+                self.note_loads(part, dispatch, &inner, &mut seen_inside);
+            }
+            return;
+        }
+        if let Head::Load(tensor) = expr.head {
+            let (uses, new) = (
+                self.uses.entry(tensor).or_default(),
+                Use { load: expr, dispatch, counters: counters.into() },
+            );
+            // Two tell as much as many.
+            if uses.len() < 2 && !uses.contains(&new) {
+                uses.push(new);
+            }
+            self.dispatches[dispatch].inputs.insert(tensor);
+        }
+        expr.operands.iter().for_each(|&operand| self.note_loads(operand, dispatch, counters, seen));
+    }
+}

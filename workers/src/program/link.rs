@@ -1,0 +1,69 @@
+//! Joins a program's units, its constants and its description into one shared object.
+
+use super::unit;
+use crate::{
+    backend::{self, Artifact},
+    job::Request,
+    link::{
+        elf,
+        plan::{Contents, DATA_ALIGNMENT, Data, Parts},
+    },
+    report::{Failure, Result},
+};
+use bytes::Bytes;
+use kiln_proto::{Family, Kind, MANIFEST_FORMAT, v1};
+use prost::Message;
+use std::collections::BTreeSet;
+
+/// The first units are the host's code and the glue. On a GPU each of the others is an image.
+pub const HOST_UNITS: usize = 2;
+
+pub fn function_symbol(nth: usize) -> String {
+    format!("kiln_function_{nth}")
+}
+
+fn exported(name: String, bytes: &Bytes) -> Data {
+    let (size, alignment) = (bytes.len() as u64, DATA_ALIGNMENT);
+    Data { name, is_exported: true, is_writable: false, alignment, offset: 0, size }
+}
+
+pub fn constants(all: Vec<Bytes>) -> Vec<Contents> {
+    let contents = |(nth, bytes)| Contents {
+        data: exported(format!("kiln_constant_{nth}"), &bytes),
+        bytes,
+        may_share: false,
+    };
+    all.into_iter().enumerate().map(contents).collect()
+}
+
+pub fn link(mut parts: Parts, request: &Request) -> Result<Artifact> {
+    let mut program =
+        parts.program.take().ok_or_else(|| Failure::input("this is not the plan of a program"))?;
+    let is_cpu = request.target.family() == Family::Cpu;
+    let images = if is_cpu { Vec::new() } else { parts.pieces.split_off(HOST_UNITS) };
+    let defined: BTreeSet<String> =
+        parts.pieces.iter().flat_map(|piece| elf::defined_symbols(piece)).collect();
+    let needed: BTreeSet<String> =
+        parts.pieces.iter().flat_map(|piece| elf::undefined_symbols(piece)).collect();
+    let manifest = v1::Manifest {
+        format: MANIFEST_FORMAT,
+        target: request.target.to_string(),
+        kind: Kind::Program.to_string(),
+        options: Some(request.settings.to_options()),
+        undefined_symbols: needed.difference(&defined).cloned().collect(),
+        kernels: parts.manifest.kernels,
+        driver: parts.manifest.driver,
+        ..program.manifest.unwrap_or_default()
+    };
+    program.manifest = Some(manifest.clone());
+    program.image_sizes = images.iter().map(|image| image.len() as u64).collect();
+    let description = [&(program.encoded_len() as u64).to_le_bytes()[..], &program.encode_to_vec()].concat();
+    let named = images.into_iter().enumerate().map(|(nth, image)| (format!("kiln_image_{nth}"), image));
+    for (name, bytes) in named.chain([("kiln_program".into(), description.into())]) {
+        // Data that has the same offset is the same.
+        let offset = parts.data.last().map_or(0, |(last, _)| last.offset + last.size);
+        parts.data.push((Data { offset, ..exported(name, &bytes) }, bytes));
+    }
+    let objects = elf::Objects { objects: parts.pieces, data: parts.data, note: None };
+    Ok(Artifact { bytes: backend::shared_object(objects, &manifest, &unit::for_host(request)?)?, manifest })
+}
