@@ -7,7 +7,7 @@ PYTEST := $(VENV)/pytest --numprocesses=auto
 PREFIX ?= $(HOME)/.local
 BINARIES := target/release
 
-.PHONY: bench demo fleet-demo test test-upgrade check-deploy deb conformance fuzz lint install install-build-rules release debug setup test-setup
+.PHONY: bench demo fleet-demo test test-models test-upgrade check-deploy deb conformance fuzz lint install install-build-rules release debug setup test-setup
 
 demo: release $(VENV)/.installed
 	scripts/demo.sh target/release
@@ -21,6 +21,10 @@ test: debug
 	scripts/demo.sh target/debug
 	$(PYTEST)
 	$(MODELS)/pytest --numprocesses=auto tests/models
+
+# Every model of tests/models in the simulator too.
+test-models: debug
+	$(MODELS)/pytest --numprocesses=auto tests/models --every-target
 
 # Today's programs beside those of the last release, which this builds from git history.
 test-upgrade: debug

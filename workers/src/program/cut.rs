@@ -35,8 +35,11 @@ pub fn cut(mut module: Module, request: &Request) -> Result<(Partition, Vec<Stri
     let mut collected = Collected::new(kernels.len(), messages);
     let own = module.body().ops();
     let (entries, left_out) = entry::find(&module, &own)?;
-    let mut importer =
-        Importer::new(&module, Rules { is_fast: math == Some(Math::Fast), is_gpu }, Messages::default());
+    let mut importer = Importer::new(
+        &module,
+        Rules { is_fast: math == Some(Math::Fast), is_gpu, index_bits: request.settings.index_bits },
+        Messages::default(),
+    );
     let machine = if is_gpu { Machine::Gpu } else { cpu(request) };
     let mut text = String::new();
     for (nth, entry) in entries.iter().enumerate() {
@@ -133,7 +136,9 @@ fn take_kernels(
         let kernels = kernels.iter().map(|kernel| kernel.manifest.clone()).collect();
         Ok::<_, Failure>(Unit::of(copy, Header { kernels, role: Role::Kernels.into(), ..Default::default() }))
     });
-    all.iter().filter(|&op| functions.contains(op) || (kernel::is_on_device(*op) && !on_host.contains(op))).for_each(|op| op.erase());
+    all.iter()
+        .filter(|&op| functions.contains(op) || (kernel::is_on_device(*op) && !on_host.contains(op)))
+        .for_each(|op| op.erase());
     module.map_memory_spaces(|_| None);
     launches::lower(module.op(), &kernels, request.settings.index_bits)?;
     add_declarations(module.op());

@@ -45,7 +45,9 @@ def from_object(model: Any) -> tuple[str, Adapter]:
     if hasattr(model, "graph_signature"):
         if not importlib.util.find_spec("torch_mlir"):
             raise failure("request", "to import a PyTorch program, `pip install torch-mlir`")
-        module = importlib.import_module("torch_mlir.fx").export_and_import(model, output_type="raw")
+        fx, fused = (importlib.import_module(name) for name in ("torch_mlir.fx", "kiln._fused_torch_ops"))
+        table = fx.get_decomposition_table() | fused.DECOMPOSITIONS
+        module = fx.export_and_import(model, output_type="raw", decomposition_table=table)
         return str(module), lambda function: _as_torch_calls(model, function)
     kinds = "a module's text or bytes, a Path, a result of jax.export, or a program of torch.export"
     raise failure("request", f"kiln.load takes {kinds}, and not a {type(model).__name__}")

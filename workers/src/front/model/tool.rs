@@ -14,9 +14,10 @@ pub fn run(name: &'static str, module: Vec<u8>, pipeline: &str, scratch: &Path) 
         "-o=output",
         &format!("--pass-pipeline=builtin.module({pipeline})"),
         "--mlir-disable-threading",
+        // JAX leaves attributes of Shardy's on some ops.
+        "--allow-unregistered-dialect",
         "--mlir-print-op-generic",
         "--mlir-print-debuginfo",
-        "--mlir-print-local-scope",
         "--mlir-print-op-on-diagnostic=false",
     ];
     match Tool::TorchMlirOpt.run_on((name, module), &arguments, "output", scratch) {

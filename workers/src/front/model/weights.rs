@@ -134,7 +134,10 @@ pub fn put_back(module: &Module, mut rest: &[u8]) -> Result<()> {
             && let Some(weight) = number(value).and_then(|number| weights.get(number))
         {
             let dense = Attr::dense(value.ty(), weight);
-            op.set_attr("value", dense.ok_or_else(|| op.error("torch-mlir-opt has changed the type of a weight"))?);
+            op.set_attr(
+                "value",
+                dense.ok_or_else(|| op.error("torch-mlir-opt has changed the type of a weight"))?,
+            );
         }
     }
     Ok(())

@@ -15,9 +15,7 @@ use crate::{
 
 impl<'m> Importer<'m> {
     pub(super) fn structured(&mut self, op: Op<'m>) -> Result<Vec<Item>> {
-        if op.types().any(|ty| ty.is_buffer() || ty.is_vector())
-            || op.results().is_empty()
-        {
+        if op.types().any(|ty| ty.is_buffer() || ty.is_vector()) || op.results().is_empty() {
             return Err(self.unknown());
         }
         let (operands, body) = (self.items(&op.operands()), op.blocks()[0]);

@@ -39,6 +39,8 @@ pub struct Rules {
     /// `--math fast`.
     pub is_fast: bool,
     pub is_gpu: bool,
+    /// In kernels.
+    pub index_bits: u32,
 }
 
 pub struct Importer<'m> {
@@ -150,7 +152,10 @@ impl<'m> Importer<'m> {
         let (mut seen, mut pending) = (HashSet::new(), vec![op]);
         while let Some(outer) = pending.pop() {
             for inner in outer.walk() {
-                if FOREIGN.contains(&inner.dialect()) || self.ops > MAX_OPS {
+                if FOREIGN.contains(&inner.dialect())
+                    || inner.attr("value").is_some_and(Attr::is_resource)
+                    || self.ops > MAX_OPS
+                {
                     return true;
                 }
                 pending.extend(self.callee(inner, "callee").filter(|&callee| seen.insert(callee)));

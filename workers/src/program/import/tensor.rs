@@ -2,9 +2,9 @@
 
 use super::{Importer, build::choose};
 use crate::{
-    ir::mlir::{Attr, Op, Value},
+    ir::mlir::{Attr, Op, Type, Value},
     program::{
-        expr::{Expr, linearize, product},
+        expr::{self, Expr, linearize, product},
         graph::{Item, Source, Tensor},
     },
     report::Result,
@@ -104,9 +104,23 @@ impl<'m> Importer<'m> {
         Ok(Item::Tensor(tensor))
     }
 
+    /// For indices that come from data, which a narrow `index` may have cut into range.
+    pub(super) fn is_in_range(&self, tensor: Tensor, indices: &[Expr]) -> Expr {
+        let is_cut = |part: &Expr| {
+            part.ty == Type::index()
+                && part.name().starts_with("arith.index_cast")
+                && part.operands[0].bits() > self.rules.index_bits
+        };
+        let cut = expr::parts(indices, |part| part.ty == Type::index()).into_iter().filter(is_cut);
+        cut.fold(tensor.has(indices), |all, index| {
+            let narrow = index.operands[0].cast("arith.trunci", Type::int(self.rules.index_bits));
+            all & narrow.cast("arith.extsi", index.operands[0].ty).compare("eq", index.operands[0])
+        })
+    }
+
     /// Also says whether they are reached and in range.
     fn require_indices(&mut self, tensor: Tensor, indices: &[Expr]) -> Expr {
-        let is_inside = tensor.has(indices);
+        let is_inside = self.is_in_range(tensor, indices);
         self.require(is_inside, "an index is out of range", &[]);
         self.body.as_ref().map_or(is_inside, |body| body.is_reached & is_inside)
     }

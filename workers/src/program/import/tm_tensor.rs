@@ -49,7 +49,7 @@ impl<'m> Importer<'m> {
             *index =
                 *index + indices.at(&[at[0], (nth as i64).into()]).cast("arith.index_cast", Type::index());
         }
-        let (old, is_inside) = (Expr::local(base.element), base.has(&place));
+        let (old, is_inside) = (Expr::local(base.element), self.is_in_range(base, &place));
         let value = self.evaluate(op.blocks()[0], &[updates.at(&at), old], &[])?[0];
         let mask = is_inside.checked(!is_inside, self.messages.number("an index is out of range"));
         let counters = at.iter().copied().filter(|counter| !colliding.contains(counter)).collect();

@@ -1,0 +1,179 @@
+"""Calling a program from Python, C and the command line."""
+
+import multiprocessing
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import harness
+import numpy as np
+import pytest
+
+import kiln
+
+LAYER = harness.ROOT / "examples/layer.mlir"
+X, W = (np.random.default_rng(0).standard_normal(shape).astype("f4") for shape in ((700, 64), (64, 32)))
+
+SMALL = """
+func.func @scale(%x: tensor<?xf32>, %by: f32, %size: index) -> (tensor<?xf32>, index) {
+  %first = arith.constant 0 : index
+  %own = tensor.dim %x, %first : tensor<?xf32>
+  %fits = arith.cmpi ule, %own, %size : index
+  cf.assert %fits, "it is too long"
+  %all = tensor.splat %by[%own] : tensor<?xf32>
+  %y = arith.mulf %x, %all : tensor<?xf32>
+  return %y, %own : tensor<?xf32>, index
+}
+func.func @square(%size: index) -> tensor<?x?xi8> {
+  %one = arith.constant 1 : i8
+  %all = tensor.splat %one[%size, %size] : tensor<?x?xi8>
+  return %all : tensor<?x?xi8>
+}
+func.func @add(%a: tensor<?xi32>, %b: tensor<?xi32>) -> tensor<?xi32> {
+  %sum = arith.addi %a, %b : tensor<?xi32>
+  return %sum : tensor<?xi32>
+}
+func.func @negate(%m: memref<2x?xf32>) -> memref<2x?xf32> {
+  linalg.negf ins(%m : memref<2x?xf32>) outs(%m : memref<2x?xf32>)
+  return %m : memref<2x?xf32>
+}
+"""
+
+
+def in_order(x, w):
+    """What plain loops give, to the last bit."""
+    product = np.zeros((len(x), w.shape[1]), "f4")
+    for level in range(len(w)):
+        product += x[:, level, None] * w[level]
+    y = np.maximum(product, 0)
+    return y, np.add.accumulate(y, 1)[:, -1]
+
+
+@pytest.mark.parametrize("rows", [0, 1, 70])
+def test_exact_math_gives_the_bits_of_plain_loops_on_every_target(check, rows):
+    check(LAYER, [X[:rows], W], in_order(X[:rows], W), simulated=rows == 70, tolerance=0)
+
+
+def test_fast_math_gives_the_same_bits_on_any_number_of_threads():
+    one, two = (kiln.load(LAYER, threads=threads, options=kiln.Options(math="Fast")).main(X, W) for threads in (1, 2))
+    assert [array.tobytes() for array in one] == [array.tobytes() for array in two]
+    np.testing.assert_allclose(one[1], in_order(X, W)[1], 1e-5)
+
+
+@pytest.mark.parametrize("target", ["cpu", "spirv"])
+def test_calls_from_many_threads(target):
+    main = kiln.load(LAYER, target).main
+    with ThreadPoolExecutor(8) as pool:
+        for rows, (_, sums) in enumerate(pool.map(lambda rows: main(X[: rows * 7], W), range(100))):
+            np.testing.assert_allclose(sums, np.maximum(X[: rows * 7] @ W, 0).sum(1), 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_call():
+    main = kiln.load(LAYER).main
+    expected = main(X, W)[1]
+    child = multiprocessing.get_context("fork").Process(target=lambda: np.testing.assert_equal(main(X, W)[1], expected))
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+def test_arrays_of_any_layout():
+    main, unaligned = kiln.load(LAYER).main, np.frombuffer(b"\0" + X.tobytes(), "f4", offset=1).reshape(X.shape)
+    for x in (np.asfortranarray(X), X.astype(">f4"), np.repeat(X, 2, 0)[::2], unaligned):
+        np.testing.assert_array_equal(main(x, W)[0], in_order(X, W)[0])
+
+
+def test_a_memref_is_written_in_place():
+    negate, array = kiln.load(SMALL)["negate"], np.ones((2, 6), "f4")
+    assert (negate(array) == -1).all()
+    negate(array[:, ::2])
+    assert array[0].tolist() == [1, -1] * 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ((X,), "`main` takes 2 arguments, and got 1"),
+        ((X, 1.0, 2), "`main` takes 2 arguments, and got 3"),
+        ((X, W.astype("f8")), "argument 1 of `main`, tensor<64x32xf32>: it needs float32, and got float64"),
+        ((X.T, W), r"argument 0 .* needs the shape \(\?, 64\), and got \(64, 700\)"),
+        ((X, None), "argument 1 .* needs an array, and got a NoneType"),
+        ((X, np.array(["a"])), "argument 1 .* needs numbers"),
+    ],
+)
+def test_a_wrong_argument_is_named(arguments, words):
+    with pytest.raises(kiln.ArgumentError, match=words):
+        kiln.load(LAYER).main(*arguments)
+
+
+@pytest.mark.parametrize("target", ["cpu", "spirv"])
+def test_a_failure_is_an_error_and_the_program_goes_on(target):
+    program = kiln.load(SMALL, target)
+    for call, words in [
+        (lambda: program.scale(X[0], 2, 63), "`scale`: it is too long"),
+        (lambda: program.scale(X[0], 2, 0.5), "argument 2 .* needs index"),
+        (lambda: program.square(2**23), "cannot allocate|holds at most"),
+        (lambda: program.square(2**32), "too large for any memory"),
+        (lambda: program.square(-1), "has a size of -1"),
+        (lambda: program.add(np.ones(2, "i4"), np.ones(3, "i4")), "equal, and they are 2 and 3"),
+    ]:
+        with pytest.raises(kiln.Error, match=words):
+            call()
+    y, size = program.scale(X[0], 2, 64)
+    assert (y.tolist(), size) == ((X[0] * 2).tolist(), 64)
+
+
+def test_calls_leak_nothing():
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
+
+    program, ones = kiln.load(SMALL), np.ones(3, "i4")
+
+    def call(times):
+        for _ in range(times // 100):
+            for _ in range(99):
+                program.add(ones, ones)
+            with pytest.raises(kiln.Error):
+                program.add(ones, ones[:2])
+
+    call(10_000)
+    before = resident()
+    call(200_000)
+    assert resident() - before < 200_000 * 8, "the smallest allocation is 16 bytes"
+
+
+@pytest.mark.parametrize("target", ["cpu", "spirv"])
+def test_the_command_compiles_a_program_and_runs_it_without_a_daemon(command, tmp_path, target):
+    np.save(tmp_path / "x.npy", X), np.save(tmp_path / "w.npy", W)
+    given = [f"--arg={tmp_path}/x.npy", f"--arg={tmp_path}/w.npy", "--threads=2", f"--save={tmp_path}"]
+    program = command.compile(LAYER, target, "program").path
+    for run in (lambda: command("run", LAYER, "-t", target, *given), lambda: harness.Kiln("unix:/none", tmp_path)("run", program, *given)):
+        assert run() == ""
+        np.testing.assert_array_equal(np.load(tmp_path / "result1.npy"), in_order(X, W)[1])
+        (tmp_path / "result1.npy").unlink()
+    assert kiln.Client("unix:/none", fallback=False).load(program).main(X, W)[0].shape == (700, 32)
+
+
+def test_a_file_that_is_no_whole_program_is_refused(command):
+    whole = command.compile(LAYER, "cpu", "program").path.read_bytes()
+    for file in (whole[: len(whole) // 2], whole[:-9], command.compile(LAYER, "cpu", "so").path.read_bytes()):
+        with pytest.raises(kiln.Error, match="this is not a program"):
+            kiln.load(file)
+
+
+def test_a_program_of_format_1_still_runs():
+    """`kiln compile examples/layer.mlir -t TARGET --emit program` made each, for x86-64."""
+    for name in ("program-1-cpu.so", "program-1-spirv.so"):
+        np.testing.assert_array_equal(kiln.load(harness.ROOT / "tests/fixtures" / name).main(X, W)[1], in_order(X, W)[1])
+
+
+@pytest.mark.parametrize("compiler", [["cc", "-std=c99"], ["c++", "-x", "c++"]])
+def test_the_example_in_c(command, tmp_path, compiler):
+    program = command.compile(LAYER, "cpu", "program", f"--header={tmp_path}/layer.h").path
+    libraries = [f"-L{harness.BINARIES}", f"-Wl,-rpath,{harness.BINARIES}", "-lkiln_runtime", "-fsanitize=leak"]
+    source = harness.ROOT / "examples/c-abi/program.c"
+    harness.tool(*compiler, "-Wall", "-Wextra", "-Werror", f"-I{tmp_path}", source, *libraries, "-o", tmp_path / "main")
+    assert harness.tool(tmp_path / "main", program) == "3 rows, and the last has the sum 2048\n"
+    missing = subprocess.run([tmp_path / "main", "missing.so"], capture_output=True, text=True)
+    assert (missing.returncode, missing.stderr.split(":")[:2]) == (1, ["missing.so", " cannot read it"])
