@@ -64,7 +64,10 @@ impl Client {
         options: &runtime::Options,
     ) -> Result<runtime::Program, Error> {
         let (_, bytes) = self.compile(&Request { kind: Kind::Program, ..request.clone() }).await?;
-        Ok(runtime::Program::read(&bytes[..], options)?)
+        // Opening a GPU takes a while.
+        let options = options.clone();
+        let loaded = tokio::task::spawn_blocking(move || runtime::Program::read(&bytes[..], &options)).await;
+        Ok(loaded.map_err(|error| Error::new(Fault::Service, error.to_string()))??)
     }
 
     /// As [`Client::compile`], without holding the artifact in memory.

@@ -37,5 +37,7 @@ RUN --mount=from=build,source=/out/kiln,target=/packages \
  && rm -rf /var/lib/apt/lists/*
 # ptxas and libdevice, which are under NVIDIA's licence.
 COPY --from=build /out/kiln/nvidia/cuda_nvcc /usr/local/cuda
+COPY --from=build /out/kiln/torch_mlir/_mlir_libs/torch-mlir-opt /usr/libexec/kiln/
+ENV KILN_TORCH_MLIR_OPT=/usr/libexec/kiln/torch-mlir-opt
 USER 10001:10001
 VOLUME /var/cache/kiln

@@ -12,7 +12,8 @@ pub const SETUP_HEADER: &str = "kiln-setup";
 
 /// The variables that name a tool outright. Those that only steer a search, such as `PATH`, differ
 /// from shell to shell, and must not make clients replace each other's daemon.
-const TOOL_PATHS: [&str; 3] = ["KILN_PTXAS", "KILN_LIBDEVICE", "KILN_ROCM_DEVICE_LIBS"];
+const TOOL_PATHS: [&str; 4] =
+    ["KILN_PTXAS", "KILN_LIBDEVICE", "KILN_ROCM_DEVICE_LIBS", "KILN_TORCH_MLIR_OPT"];
 
 fn path_variable(name: &str) -> Option<PathBuf> {
     path::absolute(env::var_os(name)?).ok()

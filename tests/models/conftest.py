@@ -69,7 +69,9 @@ def check(request, simulate):
                 if model.dtype.kind in "biu" or not tolerance:
                     np.testing.assert_array_equal(result, model, where)
                 else:
-                    result, model = (array.astype("c16" if array.dtype.kind == "c" else "f8") for array in (result, model))
+                    result, model = (
+                        array.astype("c16" if array.dtype.kind == "c" else "f8") for array in (result, model)
+                    )
                     scale = np.abs(model[np.isfinite(model)]).max(initial=0)
                     np.testing.assert_allclose(result, model, tolerance, tolerance * scale, err_msg=where)
             assert [array.tobytes() for array in arguments] == before

@@ -33,6 +33,42 @@ func.func @add(%a: tensor<?xi32>, %b: tensor<?xi32>) -> tensor<?xi32> {
   %sum = arith.addi %a, %b : tensor<?xi32>
   return %sum : tensor<?xi32>
 }
+func.func @copy(%to: memref<?xf32>, %from: memref<?xf32>) {
+  linalg.negf ins(%from : memref<?xf32>) outs(%to : memref<?xf32>)
+  return
+}
+func.func @pairs(%x: tensor<4xf32>, %starts: tensor<1xi32>) -> tensor<1xf32> {
+  %one = arith.constant 1 : index
+  %all = tensor.generate {
+  ^body(%i: index):
+    %number = tensor.extract %starts[%i] : tensor<1xi32>
+    %start = arith.index_cast %number : i32 to index
+    %pair = tensor.extract_slice %x[%start] [2] [1] : tensor<4xf32> to tensor<2xf32>
+    %second = tensor.extract %pair[%one] : tensor<2xf32>
+    tensor.yield %second : f32
+  } : tensor<1xf32>
+  return %all : tensor<1xf32>
+}
+func.func @columns(%x: tensor<3x4xf32>, %n: index) -> tensor<?xf32> {
+  %four = arith.constant 4 : index
+  %first = arith.constant 0 : index
+  %positive = arith.maxsi %n, %first : index
+  %count = arith.remui %positive, %four : index
+  %some = tensor.extract_slice %x[0, 0] [3, %count] [1, 1] : tensor<3x4xf32> to tensor<3x?xf32>
+  %flat = tensor.collapse_shape %some [[0, 1]] : tensor<3x?xf32> into tensor<?xf32>
+  return %flat : tensor<?xf32>
+}
+func.func @on_the_stack(%at: index) -> index {
+  %all = memref.alloca() : memref<4000000xindex>
+  %first = arith.constant 0 : index
+  %one = arith.constant 1 : index
+  %end = arith.constant 4000000 : index
+  scf.for %i = %first to %end step %one {
+    memref.store %i, %all[%i] : memref<4000000xindex>
+  }
+  %own = memref.load %all[%at] : memref<4000000xindex>
+  return %own : index
+}
 func.func @negate(%m: memref<2x?xf32>) -> memref<2x?xf32> {
   linalg.negf ins(%m : memref<2x?xf32>) outs(%m : memref<2x?xf32>)
   return %m : memref<2x?xf32>
@@ -89,6 +125,17 @@ def test_a_memref_is_written_in_place():
     assert (negate(array) == -1).all()
     negate(array[:, ::2])
     assert array[0].tolist() == [1, -1] * 3
+    kiln.load(SMALL).copy(array[1, ::2], array[1, ::2])
+    assert (array[1] == -1).all()
+
+
+def test_a_call_has_a_large_stack_of_its_own():
+    assert kiln.load(SMALL).on_the_stack(77) == 77
+
+
+def test_a_size_may_be_a_remainder():
+    x = X[:3, :4]
+    assert kiln.load(SMALL).columns(x, 6).tolist() == x[:, :2].ravel().tolist()
 
 
 @pytest.mark.parametrize(
@@ -115,6 +162,10 @@ def test_a_failure_is_an_error_and_the_program_goes_on(target):
         (lambda: program.scale(X[0], 2, 0.5), "argument 2 .* needs index"),
         (lambda: program.square(2**23), "cannot allocate|holds at most"),
         (lambda: program.square(2**32), "too large for any memory"),
+        (
+            lambda: program.pairs(X[0, :4], np.array([2**30], "i4")),
+            r"takes 2 elements from \? on, of an axis that has 4",
+        ),
         (lambda: program.square(-1), "has a size of -1"),
         (lambda: program.add(np.ones(2, "i4"), np.ones(3, "i4")), "equal, and they are 2 and 3"),
     ]:
@@ -148,11 +199,28 @@ def test_the_command_compiles_a_program_and_runs_it_without_a_daemon(command, tm
     np.save(tmp_path / "x.npy", X), np.save(tmp_path / "w.npy", W)
     given = [f"--arg={tmp_path}/x.npy", f"--arg={tmp_path}/w.npy", "--threads=2", f"--save={tmp_path}"]
     program = command.compile(LAYER, target, "program").path
-    for run in (lambda: command("run", LAYER, "-t", target, *given), lambda: harness.Kiln("unix:/none", tmp_path)("run", program, *given)):
+    for run in (
+        lambda: command("run", LAYER, "-t", target, *given),
+        lambda: harness.Kiln("unix:/none", tmp_path)("run", program, *given),
+    ):
         assert run() == ""
         np.testing.assert_array_equal(np.load(tmp_path / "result1.npy"), in_order(X, W)[1])
         (tmp_path / "result1.npy").unlink()
     assert kiln.Client("unix:/none", fallback=False).load(program).main(X, W)[0].shape == (700, 32)
+
+
+def test_a_comment_does_not_change_how_the_command_runs_a_module(command, tmp_path):
+    source = tmp_path / "seven.mlir"
+    source.write_text("""// Once a gpu.launch
+func.func @seven() -> tensor<i32> {
+  %seven = stablehlo.constant dense<7> : tensor<i32>
+  return %seven : tensor<i32>
+}
+func.func @same(%x: tensor<i32>) -> tensor<i32> {
+  return %x : tensor<i32>
+}""")
+    assert command("run", source, "-t", "cpu") == "7\n"
+    assert command("run", source, "-t", "spirv", "--arg=8") == "8\n"
 
 
 def test_a_file_that_is_no_whole_program_is_refused(command):
@@ -165,7 +233,9 @@ def test_a_file_that_is_no_whole_program_is_refused(command):
 def test_a_program_of_format_1_still_runs():
     """`kiln compile examples/layer.mlir -t TARGET --emit program` made each, for x86-64."""
     for name in ("program-1-cpu.so", "program-1-spirv.so"):
-        np.testing.assert_array_equal(kiln.load(harness.ROOT / "tests/fixtures" / name).main(X, W)[1], in_order(X, W)[1])
+        np.testing.assert_array_equal(
+            kiln.load(harness.ROOT / "tests/fixtures" / name).main(X, W)[1], in_order(X, W)[1]
+        )
 
 
 @pytest.mark.parametrize("compiler", [["cc", "-std=c99"], ["c++", "-x", "c++"]])

@@ -58,6 +58,15 @@ def collatz(n):
     return lax.while_loop(lambda state: state[0] > 1, step, (n, 0, jnp.zeros(8, int)))
 
 
+def recurrence(x):
+    def step(i, x):
+        x = x.at[i].set(x[i - 1] * 0.5 + 1)
+        x = lax.dynamic_update_slice(x, lax.dynamic_slice(x, (i - 1,), (3,)), (i,))
+        return lax.cond(i % 3 == 0, lambda: x.at[x.argmax()].add(-x[0]), lambda: x)
+
+    return x, lax.fori_loop(1, len(x), step, x)
+
+
 def draws(key):
     bits = [jax.random.bits(key, (5, 3), dtype) for dtype in ("u1", "u4")]
     return *bits, jax.random.normal(key, (40,)), jax.random.permutation(key, 9), jax.random.bernoulli(key, 0.3, (7,))
@@ -82,20 +91,33 @@ CASES = {
     ),
     "long-sums": (lambda x: (x.sum(), x.argmax(), x[:69632].reshape(8, -1) @ x[:69632].reshape(-1, 8)), floats(70001)),
     "int8": (lambda a, b: jnp.matmul(a, b, preferred_element_type="i4"), *[ints(-128, 128, 33, 33, dtype="i1")] * 2),
-    "uint8": (lambda a: (jnp.matmul(a, a, preferred_element_type="i4"), a // 3, a.max(0)), ints(0, 256, 9, 9, dtype="u1")),
+    "uint8": (
+        lambda a: (jnp.matmul(a, a, preferred_element_type="i4"), a // 3, a.max(0)),
+        ints(0, 256, 9, 9, dtype="u1"),
+    ),
     "booleans": (lambda a: (a @ a.T, a ^ a[0], a.sum(1), jnp.where(a, 1.5, 0)), floats(9, 10) > 0.8),
     "signed": (integer_ops, *pairs(SIGNED)),
     "unsigned": (integer_ops, *pairs(SIGNED.view("u4"))),
     "bytes": (integer_ops, *pairs(np.array([0, 1, -1, 7, 8, 127, -128], "i1"))),
     "powers": (lambda a, b: (a**b, a**5), ints(-4, 5, 30), ints(0, 12, 30)),
     "conversions": (lambda x: [x.astype(dtype) for dtype in ("i4", "u4", "i1", "u1", "bool", "f2")], EDGES),
-    "edges": (lambda a, b: (lax.max(a, b), lax.sign(a), a != b, lax.round(a), jnp.isfinite(a), a**b > 2), *pairs(EDGES)),
+    "edges": (
+        lambda a, b: (lax.max(a, b), lax.sign(a), a != b, lax.round(a), jnp.isfinite(a), a**b > 2),
+        *pairs(EDGES),
+    ),
     "bits": (
-        lambda x: (x.view("u1"), x.view("u2").view("f4"), lax.reduce_precision(x, 5, 3), jnp.nextafter(x, 2).view("i4")),
+        lambda x: (
+            x.view("u1"),
+            x.view("u2").view("f4"),
+            lax.reduce_precision(x, 5, 3),
+            jnp.nextafter(x, 2).view("i4"),
+        ),
         floats(3, 8) * 1e4,
     ),
     "functions": (
-        lambda x: [f(x) for f in (jnp.tanh, jnp.arcsin, jnp.log1p, jnp.expm1, jnp.cbrt, jnp.tan, special.erf, special.expit)],
+        lambda x: [
+            f(x) for f in (jnp.tanh, jnp.arcsin, jnp.log1p, jnp.expm1, jnp.cbrt, jnp.tan, special.erf, special.expit)
+        ],
         random.uniform(-0.99, 0.99, 50).astype("f4"),
     ),
     "complex": (lambda z: (z * z.conj() + 1j, abs(z), jnp.exp(z), z @ z.T, z.real), floats(4, 10).view("c8")),
@@ -116,13 +138,20 @@ CASES = {
         *(floats(5, 7), ints(-9, 12, 6, 3)),
     ),
     "slices": (
-        lambda x, i: (jax.vmap(lambda i: lax.dynamic_slice(x, (i, i), (2, 3)))(i), lax.dynamic_update_slice(x, -x[:2, :2], i[:2])),
+        lambda x, i: (
+            jax.vmap(lambda i: lax.dynamic_slice(x, (i, i), (2, 3)))(i),
+            lax.dynamic_update_slice(x, -x[:2, :2], i[:2]),
+        ),
         *(floats(5, 7), np.array([4, -1, 99, -99, 1], "i4")),
     ),
-    "windows-of-a-scatter": (gradients(lambda x: jax.vmap(lambda i: lax.dynamic_slice(x, (i,), (3,)))(jnp.arange(5))), floats(6)),
+    "windows-of-a-scatter": (
+        gradients(lambda x: jax.vmap(lambda i: lax.dynamic_slice(x, (i,), (3,)))(jnp.arange(5))),
+        floats(6),
+    ),
     "top-k": (lambda x: (*lax.top_k(x, 3), *lax.sort((x.round(), -x), num_keys=2), jnp.sort(EDGES)), floats(4, 100)),
     "running-sums": (lambda x: (x.cumsum(1), lax.cummax(x, 1, reverse=True), x[:, :5].cumprod(0)), floats(3, 200)),
     "scan": (lambda xs: lax.scan(lambda h, x: (jnp.tanh(h @ WEIGHTS[:24] + x),) * 2, xs[0], xs), floats(6, 24)),
+    "updates-in-a-loop": (recurrence, floats(30)),
     "while": (collatz, np.int32(27)),
     "case": (
         lambda x, i: [lax.switch(i + n, [jnp.sin, lambda x: x, jnp.flip], x) for n in (-9, 0, 1, 9)]
@@ -163,7 +192,8 @@ def test_a_function_gives_jaxs_results(check, name):
     module, expected = exported(function, *arguments), results(function, *arguments)
     check(module.mlir_module(), arguments, expected, simulated=name.startswith("gpu"), tolerance=1e-4)
     from_text, from_bytecode = (
-        jax.tree.leaves(kiln.load(form).main(*arguments)) for form in (module.mlir_module(), module.mlir_module_serialized)
+        jax.tree.leaves(kiln.load(form).main(*arguments))
+        for form in (module.mlir_module(), module.mlir_module_serialized)
     )
     assert [array.tobytes() for array in from_text] == [array.tobytes() for array in from_bytecode]
 
@@ -186,17 +216,16 @@ def test_64_bits(check):
 
 
 def test_chlo(check):
-    def function(x, y):
-        of_x = special.erfc(x), jnp.arccos(x), jnp.sinh(x), jnp.arctanh(x), jnp.square(x)
-        return *of_x, lax.lgamma(y), lax.digamma(y), lax.top_k(y, 2)
+    def function(x):
+        return jnp.arccos(x), jnp.sinh(x), jnp.arctanh(x), jnp.square(x), lax.top_k(x, 2)
 
-    arguments = np.linspace(-0.9999, 0.9999, 41, dtype="f4"), np.linspace(-6.3, 40, 41, dtype="f4")
-    text = jax.jit(function).lower(*arguments).as_text()
-    assert "chlo.lgamma" in text
-    check(text, arguments, results(function, *arguments))
-    # JAX spells this one out itself.
-    text = jax.jit(special.erf).lower(arguments[0]).as_text().replace("chlo.erf ", "chlo.erf_inv ")
-    check(text, arguments[:1], results(special.erfinv, arguments[0]))
+    x, y = np.linspace(-0.9999, 0.9999, 41, dtype="f4"), np.linspace(-6.3, 40, 41, dtype="f4")
+    check(jax.jit(function).lower(x).as_text(), [x], results(function, x))
+    # JAX spells these out itself.
+    text = jax.jit(special.erf).lower(x).as_text()
+    assert "chlo.erf " in text
+    for name, argument in [("erf_inv", x), ("erfc", x), ("lgamma", y), ("digamma", y)]:
+        check(text.replace("chlo.erf ", f"chlo.{name} "), [argument], results(getattr(lax, name), argument))
 
 
 def of_any_size(x, y):
@@ -204,7 +233,17 @@ def of_any_size(x, y):
     pooled = lax.reduce_window(x, -jnp.inf, lax.max, (2, 1), (2, 1), "SAME")
     image = convolution(x[None, None], WEIGHTS[None, None, :2, :3], strides=(2, 2))
     moved = x.reshape(-1), x[1:], x[::-1], jnp.pad(x, 1), jnp.concatenate([x, y]), x[:, jnp.array([3, 0])]
-    return *moved, rows, pooled, image, jax.nn.softmax(x @ y.T), x.mean(0), x.cumsum(0), jnp.sort(x, 0), jnp.arange(len(WEIGHTS) + x.shape[0])
+    return (
+        *moved,
+        rows,
+        pooled,
+        image,
+        jax.nn.softmax(x @ y.T),
+        x.mean(0),
+        x.cumsum(0),
+        jnp.sort(x, 0),
+        jnp.arange(len(WEIGHTS) + x.shape[0]),
+    )
 
 
 @pytest.mark.parametrize(("rows", "others"), [(2, 1), (37, 70)])
@@ -232,7 +271,37 @@ def test_an_export_takes_its_trees_and_unused_arguments():
 
     arguments = floats(2), {"w": floats(3), "b": floats(3)}
     module = jax.export.export(jax.jit(function), platforms=["cuda", "cpu"])(*arguments, scale=2.0)
-    np.testing.assert_allclose(kiln.load(module).main(*arguments, scale=3.0), function(*arguments, scale=3.0), 1e-6)
+    main = kiln.load(module).main
+    np.testing.assert_allclose(main(*arguments, scale=3.0), function(*arguments, scale=3.0), 1e-6)
+    for wrong in (lambda: main(*arguments, size=3.0), lambda: main(*arguments, 3.0)):
+        with pytest.raises(kiln.ArgumentError, match="scale"):
+            wrong()
+
+
+def test_keys_and_arrays_on_a_device_are_arguments():
+    def function(key, x):
+        return jax.random.uniform(jax.random.split(key)[1], (5,)) + x
+
+    arguments = jax.random.key(3), jax.device_put(floats(5), jax.devices()[0])
+    module = exported(function, *arguments)
+    assert "sdy.sharding_constraint" in module.mlir_module()
+    np.testing.assert_allclose(kiln.load(module).main(*arguments), function(*arguments), 1e-6)
+
+
+def test_small_floats_are_told_apart():
+    x = np.array([1, 2], jnp.float8_e4m3fn)
+    main = kiln.load(exported(lambda x: x.astype("f4"), x)).main
+    assert main(x).tolist() == main(x.view("u1")).tolist() == [1, 2]
+    with pytest.raises(kiln.ArgumentError, match="needs f8E4M3FN, and got float8_e5m2"):
+        main(x.astype(jnp.float8_e5m2))
+
+
+def test_a_loop_that_lavapipe_ends_early_is_an_error():
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n,"), "f4")
+    main = kiln.load(exported(jnp.sum, spec), "spirv", device="llvmpipe").main
+    assert main(np.ones(1_000_000, "f4")) == 1_000_000
+    with pytest.raises(kiln.Error, match="ended a long loop early"):
+        main(np.ones(9_000_000, "f4"))
 
 
 @pytest.mark.parametrize(("function", "name"), [(jnp.linalg.cholesky, "lapack_spotrf"), (jnp.fft.fft, "stablehlo.fft")])

@@ -62,6 +62,21 @@ def test_python_takes_the_file_and_the_command_says_how_to_import_it(command, tm
     assert "--emit program" in command.refusal(imported(path), "cpu")
 
 
+def test_a_link_to_a_file_with_external_data(tmp_path):
+    whole, link = network(tmp_path / "whole.onnx"), tmp_path / "snapshot/model.onnx"
+    link.parent.mkdir()
+    onnx.save(onnx.load(whole), link, save_as_external_data=True, location="weights.bin")
+    link.symlink_to(link.rename(tmp_path / "blob"))
+    np.testing.assert_allclose(kiln.load(link).main(X), expected(whole)[0], 1e-5)
+
+
+def test_a_file_that_is_cut_short_is_named(tmp_path):
+    path = network(tmp_path / "model.onnx")
+    path.write_bytes(path.read_bytes()[:999])
+    with pytest.raises(kiln.CompileError, match=r"model\.onnx: cannot import"):
+        kiln.load(path)
+
+
 def test_an_unknown_op_is_refused_by_its_name_and_line(tmp_path):
     text = imported(network(tmp_path / "model.onnx")).read_text().replace("onnx.Softmax", "onnx.Unheard")
     with pytest.raises(kiln.CompileError, match=r"`onnx\.Unheard`") as refusal:

@@ -31,6 +31,11 @@ def ordered(x):
     return x.cumsum(1), *x.topk(3), holes.sort()[0], holes.sort(0, True)[0], *x.sort(), *x.max(1)
 
 
+def places(x):
+    holes = torch.where(x > 3, torch.nan, x)[:, :999]
+    return x.argmax(1), x.argmin(), x.int().argmax(1), *holes.max(1), holes.argmin(0)
+
+
 def image():
     block = nn.Conv2d(3, 8, 3, 2, 1), nn.BatchNorm2d(8), nn.ReLU6(), nn.Conv2d(8, 8, 3, groups=8), nn.MaxPool2d(3, 2, 1)
     more = nn.ConvTranspose2d(8, 4, 2, 2), nn.Upsample(scale_factor=2, mode="bilinear"), nn.AvgPool2d(2)
@@ -45,9 +50,18 @@ CASES = {
     "recurrent": (Function(lambda x, cell=nn.LSTMCell(8, 16): cell(x)), torch.randn(3, 8)),
     "indexed": (Function(indexed), torch.randn(6, 4), torch.tensor([5, 0, 2, 2, 0])),
     "ordered": (Function(ordered), torch.randn(4, 50)),
-    "bytes": (Function(lambda u, b: (u + u, u.float(), ~b, u > 100)), torch.arange(250).to(torch.uint8), torch.randn(9) > 0),
+    "from-the-end": (Function(lambda x, i: x.index_put((i,), x[:2] * 2)), torch.randn(6, 4), torch.tensor([-1, 1])),
+    "sorted-bytes": (Function(lambda u: (*u.sort(), *u.topk(2))), torch.tensor([200, 3, 130, 7], dtype=torch.uint8)),
+    "places": (Function(places), torch.randn(3, 70_000).round(decimals=1) + torch.arange(70_000) // 66_000),
+    "bytes": (
+        Function(lambda u, b: (u + u, u.float(), ~b, u > 100)),
+        torch.arange(250).to(torch.uint8),
+        torch.randn(9) > 0,
+    ),
     "moved": (
-        Function(lambda x: (functional.pad(x, (2, 1), "reflect"), torch.cat([x, x.flip(1)], 2), x.triu(), x[:, ::2].mT)),
+        Function(
+            lambda x: (functional.pad(x, (2, 1), "reflect"), torch.cat([x, x.flip(1)], 2), x.triu(), x[:, ::2].mT)
+        ),
         torch.randn(2, 5, 6),
     ),
 }
@@ -75,7 +89,9 @@ def test_each_form_of_an_encoder(check, form):
 
 def test_an_exported_program_with_a_dynamic_batch():
     model = image().eval()
-    program = kiln.load(torch.export.export(model, (torch.randn(2, 3, 17, 20),), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}]))
+    program = kiln.load(
+        torch.export.export(model, (torch.randn(2, 3, 17, 20),), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+    )
     for batch in (1, 5):
         x = torch.randn(batch, 3, 17, 20)
         np.testing.assert_allclose(program.main(x), results(model, x)[0], 1e-4, 1e-5)
@@ -124,3 +140,40 @@ def test_torch_compile():
     assert kiln.stats().compiles > compiles
     x = torch.randn(3, 16)
     torch.testing.assert_close(torch.compile(ENCODER.linear1, backend="kiln")(x), ENCODER.linear1(x))
+
+
+def test_an_exported_program_takes_its_arguments_as_pytorch_does():
+    class Model(nn.Module):
+        def forward(self, both, times, nothing, *, plus):
+            return (both["a"] - both["b"]) * times + plus
+
+    a, b, c = torch.randn(3, 4)
+    main = kiln.load(torch.export.export(Model(), ({"a": a, "b": b}, 3, None), {"plus": c})).main
+    np.testing.assert_allclose(main({"b": b, "a": a}, 3, None, plus=c), (a - b) * 3 + c, 1e-6)
+    negated = torch.complex(c, c).conj().imag
+    np.testing.assert_allclose(main({"b": b, "a": a}, 3, None, plus=negated), (a - b) * 3 - c, 1e-6)
+    for arguments, named, words in [
+        (({"a": a, "b": b}, 4, None), {"plus": c}, "fixed `times` as 3"),
+        (({"a": a}, 3, None), {"plus": c}, "arranged as in the export"),
+        (({"a": a, "b": b}, 3, None), {"plus": c, "more": c}, "arranged as in the export"),
+        (({"a": a.bfloat16(), "b": b}, 3, None), {"plus": c}, "needs f32, and got bfloat16"),
+    ]:
+        with pytest.raises(kiln.ArgumentError, match=words):
+            main(*arguments, **named)
+
+
+def test_an_exported_program_that_changes_a_buffer_is_refused():
+    with pytest.raises(kiln.CompileError, match="changes `running_mean`"):
+        kiln.load(torch.export.export(nn.BatchNorm1d(4), (torch.randn(3, 4),)))
+
+
+def test_torch_compile_keeps_strides_across_a_break_in_the_graph():
+    def function(x):
+        y, wide = x.T * 2, (x[0] + 1).expand(4, 3)
+        torch._dynamo.graph_break()
+        return y, y.T.view(-1) + 1, wide * 2
+
+    x = torch.randn(2, 3)
+    torch.testing.assert_close(
+        torch.compile(function, backend="kiln", mode="max-autotune")(x), function(x), check_stride=True
+    )

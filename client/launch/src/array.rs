@@ -102,10 +102,6 @@ impl Array {
         options.writer(Vec::new()).write_header_only().expect("writing to memory succeeds")
     }
 
-    pub fn is_scalar(&self) -> bool {
-        self.shape.is_empty()
-    }
-
     pub fn data(&self) -> &[u8] {
         &self.data
     }

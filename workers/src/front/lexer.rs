@@ -56,6 +56,17 @@ impl Token<'_> {
     }
 }
 
+/// How many tokens there are from the first, if that is `open`, to its `close`.
+pub fn bracketed(tokens: &[Token], open: &str, close: &str) -> Option<usize> {
+    let mut depth = 0;
+    let is_last = |token: &Token| {
+        depth += i32::from(token.is(open)) - i32::from(token.is(close));
+        depth == 0
+    };
+    tokens.first().filter(|first| first.is(open))?;
+    Some(1 + tokens.iter().position(is_last)?)
+}
+
 pub const PTX_OPERATORS: [&[u8]; 8] = [b"<<", b">>", b"<=", b">=", b"==", b"!=", b"&&", b"||"];
 
 /// Yields every token and comment. A clone is a cheap way to look ahead.

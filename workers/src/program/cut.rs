@@ -27,7 +27,8 @@ use std::collections::HashSet;
 /// Also gives the names of the functions that are left out.
 pub fn cut(mut module: Module, request: &Request) -> Result<(Partition, Vec<String>)> {
     let is_gpu = request.target.family() != Family::Cpu;
-    let math = request.program().math.or(module.op().attr(IMPORTED).map(|_| Math::Fast));
+    let is_model = module.op().attr(IMPORTED).is_some();
+    let is_fast = request.program().math.map_or(is_model, |math| math == Math::Fast);
     let mut messages = Messages::default();
     let (kernels, kernel_unit) = take_kernels(&module, request, &mut messages)?;
     lower::run(lower::TO_FORMULAS, &mut module, request)?;
@@ -37,10 +38,11 @@ pub fn cut(mut module: Module, request: &Request) -> Result<(Partition, Vec<Stri
     let (entries, left_out) = entry::find(&module, &own)?;
     let mut importer = Importer::new(
         &module,
-        Rules { is_fast: math == Some(Math::Fast), is_gpu, index_bits: request.settings.index_bits },
+        Rules { is_fast, is_model, is_gpu, index_bits: request.settings.index_bits },
         Messages::default(),
     );
-    let machine = if is_gpu { Machine::Gpu } else { cpu(request) };
+    let may_end_loops = request.target.family() == Family::Spirv;
+    let machine = if is_gpu { Machine::Gpu { may_end_loops } } else { cpu(request) };
     let mut text = String::new();
     for (nth, entry) in entries.iter().enumerate() {
         let (graph, types) = (importer.function(entry.caller)?, entry.caller.signature().0);

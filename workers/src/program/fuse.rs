@@ -4,7 +4,7 @@
 //! A dispatch has at most one fold of its own.
 
 use super::{
-    expr::{Expr, Fold, Head, at_most, linearize, product},
+    expr::{Expr, Fold, Head, at_most, linearize, steps},
     graph::{Block, Item, Source, Step, Store, Tensor},
 };
 use std::collections::{HashMap, HashSet};
@@ -85,8 +85,7 @@ impl Fusion {
                 Step::Update(update)
                     if self.uses.contains_key(&update.result) || self.is_stored(update.result) =>
                 {
-                    self.need(Item::Tensor(update.result));
-                    self.need(Item::Tensor(update.base));
+                    self.stored.extend([update.result, update.base].iter().chain(&update.staged));
                     self.dispatch(&update.store, number);
                 }
                 Step::Update(_) => {}
@@ -147,7 +146,7 @@ impl Fusion {
         block: usize,
     ) -> bool {
         let dispatch = &self.dispatches[*dispatch];
-        let evaluations = product(&Vec::from_iter(counters.iter().map(|counter| counter.size())));
+        let evaluations = steps(counters);
         let repeats_nothing = match (evaluations.as_int(), tensor.count().as_int()) {
             (Some(evaluations), Some(count)) => evaluations <= count,
             // Sizes that are equal may not be seen to be.

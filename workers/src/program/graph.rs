@@ -7,6 +7,7 @@ use crate::{
 };
 use bytes::Bytes;
 use std::{
+    collections::HashSet,
     hash::{Hash, Hasher},
     ops::Deref,
 };
@@ -103,6 +104,8 @@ pub struct Update {
     pub result: Tensor,
     pub base: Tensor,
     pub store: Store,
+    /// What the store reads in the place of `base`. These are never fused.
+    pub staged: Vec<Tensor>,
 }
 
 /// For each value of the counters, where the mask holds, the element at `offset` becomes `value`.
@@ -154,6 +157,27 @@ impl Tensor {
             Source::Undefined => Expr::zero(self.element),
             _ => Expr::load(self, mask, indices),
         }
+    }
+
+    /// Whether `expr` loads from it, itself or through formulas.
+    pub fn feeds(self, expr: Expr) -> bool {
+        let (mut seen, mut pending) = (HashSet::new(), vec![expr]);
+        // No dispatch has more than this fused into it.
+        while let Some(part) = pending.pop().filter(|_| seen.len() < 1 << 12) {
+            match part.head {
+                Head::Load(tensor) if tensor == self => return true,
+                _ if !part.has.load || !seen.insert(part) => continue,
+                Head::Load(tensor)
+                    if let Source::Formula { element, .. } = tensor.source
+                        && tensor.id > self.id =>
+                {
+                    pending.push(element)
+                }
+                _ => {}
+            }
+            pending.extend(&part.operands);
+        }
+        false
     }
 
     /// What writes each element of a formula.

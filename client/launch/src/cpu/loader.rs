@@ -45,7 +45,7 @@ pub struct Kernel<'a> {
 impl Loaded {
     pub fn new(program: &Program, paths: &[PathBuf]) -> Result<Loaded> {
         let runtime = if program.index_bits() == 32 { RUNTIME_32 } else { RUNTIME_64 };
-        Loaded::with(
+        Loaded::with_libraries(
             in_memory(&program.bytes[..])?,
             &program.manifest.undefined_symbols,
             paths,
@@ -55,16 +55,26 @@ impl Loaded {
 
     /// It leaves the process that it is in as it is, unless the program prints.
     pub fn of_program(file: File, undefined: &[String], paths: &[PathBuf]) -> Result<Loaded> {
-        let is_served = |name: &String| {
+        let is_in_the_runtime = |name: &String| {
             ["print", "_mlir_ciface_", "verify", "rtclock", "nanoTime"]
                 .iter()
                 .any(|start| name.starts_with(start))
         };
-        Loaded::with(file, undefined, paths, undefined.iter().any(is_served).then_some(RUNTIME_64))
+        Loaded::with_libraries(
+            file,
+            undefined,
+            paths,
+            undefined.iter().any(is_in_the_runtime).then_some(RUNTIME_64),
+        )
     }
 
     /// The user's libraries come before the runtime, so that theirs win over its functions.
-    fn with(file: File, undefined: &[String], paths: &[PathBuf], runtime: Option<&[u8]>) -> Result<Loaded> {
+    fn with_libraries(
+        file: File,
+        undefined: &[String],
+        paths: &[PathBuf],
+        runtime: Option<&[u8]>,
+    ) -> Result<Loaded> {
         // A user's library may call math functions without being linked to their library.
         let mut libraries =
             vec![open("libm.so.6".as_ref(), RTLD_LAZY | RTLD_GLOBAL).map_err(Error::machine)?];

@@ -16,7 +16,7 @@ use std::{
 };
 
 /// Workgroup memory and every `memref.alloca` are on the stack. Untouched pages cost nothing.
-const STACK_BYTES: usize = 256 << 20;
+pub const STACK_BYTES: usize = 256 << 20;
 
 /// Enough turns to even out uneven workgroups, and few enough that tiny ones do not queue for the counter.
 const TURNS_PER_THREAD: u64 = 16;

@@ -106,8 +106,10 @@ impl Session {
             self.release(buffer);
             // SAFETY: see above. A constant cannot be written to, and no kernel has changed it.
             unsafe {
-                (at::<u8>(address, bytes) != after).then(|| at_mut(address, bytes).copy_from_slice(&after))
-            };
+                if at::<u8>(address, bytes) != after {
+                    at_mut(address, bytes).copy_from_slice(&after)
+                }
+            }
         }
         Ok(0)
     }

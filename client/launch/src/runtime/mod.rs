@@ -24,7 +24,7 @@ mod tensor;
 mod threads;
 
 pub use crate::array::{Class, Dtype};
-pub use command::Report;
+pub use command::Called;
 pub use signature::Parameter;
 pub use tensor::{Element, Input, Tensor};
 
@@ -148,6 +148,11 @@ impl Function {
 
     pub fn results(&self) -> &[Parameter] {
         &self.signature().results
+    }
+
+    /// The error that a call with so many arguments would get.
+    pub fn check_count(&self, count: usize) -> Result<()> {
+        self.signature().check_count(count)
     }
 
     /// A scalar is an input of no axes. Only a memref is ever written to, and only if its input allows that.

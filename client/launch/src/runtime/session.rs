@@ -11,8 +11,10 @@ use super::{
 };
 use crate::{
     Error, Result,
+    cpu::STACK_BYTES,
     device::{Device, Memory, Work},
 };
+use corosensei::stack::DefaultStack;
 use std::{collections::BTreeMap, sync::Arc};
 
 /// A launch's words start with its grid, its workgroup size and its dynamic workgroup memory.
@@ -23,6 +25,8 @@ pub struct Session {
     pub(super) file: Arc<File>,
     pub(super) is_cpu: bool,
     pub(super) pool: Pool,
+    /// The code runs on it, since the caller's may be small. A call has it meanwhile.
+    stack: Option<DefaultStack>,
     /// A program knows a buffer by its place here. Its constants come first.
     buffers: Vec<Buffer>,
     unused_places: Vec<usize>,
@@ -57,32 +61,37 @@ impl Session {
             }
             buffers.push(Buffer { memory, bytes: constant.len(), capacity: None, references: 1 });
         }
-        let (pool, unused_places, memory, mirrors, results, failure, bindings, words) = Default::default();
-        let (file, constants) = (file.clone(), buffers.len());
+        let stack = DefaultStack::new(STACK_BYTES)
+            .map_err(|error| Error::machine(format!("cannot allocate a stack: {error}")))?;
         Ok(Session {
             device,
-            file,
+            file: file.clone(),
             is_cpu,
-            pool,
+            pool: Pool::default(),
+            stack: Some(stack),
+            constants: buffers.len(),
             buffers,
-            unused_places,
-            constants,
-            memory,
-            mirrors,
-            results,
-            failure,
-            bindings,
-            words,
+            unused_places: Vec::new(),
+            memory: BTreeMap::new(),
+            mirrors: BTreeMap::new(),
+            results: Vec::new(),
+            failure: None,
+            bindings: Vec::new(),
+            words: Vec::new(),
         })
     }
 
     pub fn call(&mut self, function: usize, arguments: &[u64], results: &[Parameter]) -> Result<Vec<Tensor>> {
         self.device.enter()?;
         self.results.extend(results.iter().map(|result| (result.dtypes[0], result.shape.len(), None)));
-        table::run(self, function, arguments);
+        let mut stack = self.stack.take().expect("calls take turns");
+        corosensei::on_stack(&mut stack, || table::run(self, function, arguments));
+        self.stack = Some(stack);
         let finished = self.device.finish();
         for Buffer { memory, capacity, .. } in self.buffers.drain(self.constants..) {
-            capacity.inspect(|&capacity| self.pool.put(Block { memory, capacity }));
+            if let Some(capacity) = capacity {
+                self.pool.put(Block { memory, capacity });
+            }
         }
         std::mem::take(&mut self.mirrors).into_values().for_each(|mirror| self.pool.put(mirror.block));
         self.pool.end_call(&mut *self.device);
@@ -129,7 +138,9 @@ impl Session {
         if buffer as usize >= self.constants {
             *references -= 1;
             if *references == 0 {
-                capacity.take().inspect(|&capacity| self.pool.put(Block { memory: *memory, capacity }));
+                if let Some(capacity) = capacity.take() {
+                    self.pool.put(Block { memory: *memory, capacity });
+                }
                 self.unused_places.push(buffer as usize);
             }
         }

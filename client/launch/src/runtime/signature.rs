@@ -63,6 +63,9 @@ impl Parameter {
         };
         if !self.dtypes.contains(&input.dtype) {
             let wanted = Vec::from_iter(self.dtypes.iter().map(Dtype::to_string)).join(" or ");
+            let is_bits =
+                self.element.contains('f') && matches!(self.dtypes[0].class, Class::Uint | Class::Void);
+            let wanted = if is_bits { format!("{}, or its bits as {wanted}", self.element) } else { wanted };
             Err(format!("it needs {wanted}, and got {}", input.dtype))
         } else if self.shape.len() != input.shape.len() || !self.shape.iter().zip(input.shape).all(fits) {
             let wanted = Vec::from_iter(

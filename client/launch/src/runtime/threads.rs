@@ -1,6 +1,7 @@
 //! The one pool of threads that all programs of a process share. A caller works too, and never waits for a thread to start.
 #![allow(unsafe_code)]
 
+use crate::cpu::STACK_BYTES;
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 use std::{
     mem,
@@ -10,9 +11,6 @@ use std::{
     },
     thread,
 };
-
-/// Workgroup memory and tiles are on the stack.
-const STACK_BYTES: usize = 16 << 20;
 
 /// Enough turns to even out uneven workgroups, and few enough that tiny ones do not queue for the counter.
 const TURNS_PER_THREAD: u64 = 16;

@@ -118,16 +118,17 @@ class Client:
         """
         name, adapters = None, []
         if isinstance(model, os.PathLike) or (isinstance(model, str) and model.lower().endswith(".onnx")):
-            name, model = os.fsdecode(model), Path(model)
-            with model.open("rb") as file:
-                head = file.read(len(ELF))
-            if head == ELF:
-                return Program(model, threads, device)
-            model = _models.from_onnx(model) if _models.is_onnx(head) else model
-        elif isinstance(model, bytes) and model.startswith(ELF):
-            return Program(model, threads, device)
+            name, path = os.fsdecode(model), Path(model)
+            model = path.read_bytes()
+            model = _models.from_onnx(path) if _models.is_onnx(model) else model
+        elif isinstance(model, bytes) and _models.is_onnx(model):
+            raise failure("request", "these bytes are an ONNX model; pass the path of its file")
+        elif isinstance(model, Artifact):
+            model = model.data
         elif not isinstance(model, str | bytes):
             model, *adapters = _models.from_object(model)
+        if isinstance(model, bytes) and model.startswith(ELF):
+            return Program(model, threads, device)
         artifact = self.compile(model, target, emit="program", options=options, name=name)
         return Program(artifact.data, threads, device, *adapters)
 

@@ -15,6 +15,9 @@ from kiln._errors import call_failure, failure
 
 LIBRARY = "libkiln_python.so"
 
+#: As `numpy.dtype.isbuiltin`.
+OF_ANOTHER_PACKAGE = 2
+
 #: A parameter's type as MLIR spells it, that of its elements, and the name of their dtype.
 Parameter = tuple[str, str, str]
 
@@ -45,7 +48,7 @@ class Program:
 
     def __init__(
         self,
-        artifact: bytes | Path,
+        artifact: bytes,
         threads: int | None,
         device: str | None,
         adapt: Callable[[Function], Function] = lambda function: function,
@@ -78,57 +81,85 @@ class Program:
         return f"<kiln.Program with {', '.join(self)}>"
 
 
+def _small_float(element: str) -> str | None:
+    """What ml_dtypes and PyTorch call a float that NumPy lacks."""
+    if element.startswith(("f8", "f6E", "f4")):
+        return f"float{element[1]}_{element[2:].lower()}"
+    return "bfloat16" if element == "bf16" else None
+
+
+def _plain_dtype(parameter: Parameter) -> Any:
+    import numpy as np
+
+    name = parameter[2]
+    return np.dtype(f"V{int(name[4:]) // 8}" if name.startswith("void") else name)
+
+
 def _dtype(parameter: Parameter) -> Any:
     """Floats that NumPy lacks are those of ml_dtypes where that is installed, and else their bits."""
     import numpy as np
 
-    _, element, name = parameter
-    if element.startswith(("bf", "f8", "f6", "f4")) and importlib.util.find_spec("ml_dtypes"):
-        own = "bfloat16" if element == "bf16" else f"float{element[1]}_{element[2:].lower()}"
-        return np.dtype(getattr(importlib.import_module("ml_dtypes"), own, name))
-    return np.dtype(f"V{int(name[4:]) // 8}" if name.startswith("void") else name)
+    plain, own = _plain_dtype(parameter), _small_float(parameter[1])
+    if own and importlib.util.find_spec("ml_dtypes"):
+        return np.dtype(getattr(importlib.import_module("ml_dtypes"), own, plain))
+    return plain
 
 
 def _convert_and_call(name: str, parameters: list[Parameter], function: Function, given: tuple[Any, ...]) -> Any:
     """For arguments that are not all plain arrays."""
     import numpy as np
 
-    if len(given) != len(parameters):
-        return function(*(np.empty(0) for _ in given))
-    arrays, plain = [], []
+    plain, copied_memrefs = [], []
     for position, (argument, parameter) in enumerate(zip(given, parameters, strict=True)):
         try:
-            arrays.append(_as_array(argument, parameter))
+            array = _as_array(argument, parameter)
         except (TypeError, ValueError, OverflowError, BufferError, RuntimeError) as error:
             raise call_failure("request", f"argument {position} of `{name}`, {parameter[0]}: {error}") from error
-        plain.append(np.asarray(arrays[-1], arrays[-1].dtype.newbyteorder("="), order="C"))
+        plain.append(np.asarray(array, array.dtype.newbyteorder("="), order="C"))
+        if parameter[0].startswith("memref") and plain[-1] is not array and array.flags.writeable:
+            copied_memrefs.append((array, plain[-1], plain[-1].tobytes()))
     results = function(*plain)
-    for array, copy, (ty, _, _) in zip(arrays, plain, parameters, strict=True):
-        if ty.startswith("memref") and copy is not array and array.flags.writeable:
+    for array, copy, before in copied_memrefs:
+        # Another argument may be the same memory.
+        if copy.tobytes() != before:
             array[...] = copy
     return results
 
 
 def _as_array(argument: Any, parameter: Parameter) -> Any:
+    """With one of NumPy's own dtypes."""
     import numpy as np
 
+    def require_small_float(name: str) -> None:
+        if name != _small_float(parameter[1]):
+            raise TypeError(f"it needs {parameter[1]}, and got {name}")
+
     if type(argument) in (bool, int, float, complex):
-        dtype = _dtype(parameter)
-        is_float = parameter[1].startswith(("f", "bf"))
-        if (is_float and dtype.kind == "u") or not np.can_cast(
-            np.result_type(argument, "f4" if is_float else dtype), "f8" if is_float else dtype
-        ):
-            raise TypeError(f"it needs {parameter[1]}, and got the {type(argument).__name__} {argument}")
-        return np.array(argument, dtype)
+        argument = _from_number(argument, parameter)
     if (torch := sys.modules.get("torch")) and isinstance(argument, torch.Tensor):
-        # NumPy's DLPack lacks bfloat16.
-        argument = argument.detach().view(torch.uint16) if argument.dtype == torch.bfloat16 else argument.detach()
+        argument = argument.detach().resolve_conj().resolve_neg()
+        if argument.is_floating_point() and argument.dtype not in (torch.float16, torch.float32, torch.float64):
+            require_small_float(str(argument.dtype).removeprefix("torch."))
+            argument = argument.view(getattr(torch, parameter[2]))
     if isinstance(argument, np.ndarray | np.generic) or type(argument).__module__.startswith("jax"):
         array = np.asarray(argument)
     elif hasattr(argument, "__dlpack__"):
         array = np.from_dlpack(argument)
     else:
         raise TypeError(f"it needs an array, and got a {type(argument).__name__}")
+    if array.dtype.isbuiltin == OF_ANOTHER_PACKAGE:
+        require_small_float(array.dtype.name)
+        return array.view(_plain_dtype(parameter))
     if array.dtype.kind not in "biufcV" or array.dtype.hasobject:
         raise TypeError(f"it needs numbers, and got {array.dtype}")
     return array
+
+
+def _from_number(number: complex, parameter: Parameter) -> Any:
+    import numpy as np
+
+    dtype, is_float = _dtype(parameter), parameter[1].startswith(("f", "bf"))
+    fits = np.can_cast(np.result_type(number, "f4" if is_float else dtype), "f8" if is_float else dtype)
+    if not fits or (is_float and dtype.kind == "u"):
+        raise TypeError(f"it needs {parameter[1]}, and got the {type(number).__name__} {number}")
+    return np.array(number, dtype)

@@ -5,13 +5,21 @@ copied, and other weights need no compile. Each new set of shapes is compiled wh
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from functorch.compile import make_boxed_func
 from torch._dynamo.backends.common import aot_autograd
+from torch._subclasses import FakeTensorMode
 
 import kiln
+
+
+class _Layout(NamedTuple):
+    """What stands for a tensor among other values."""
+
+    dtype: torch.dtype
+    strides: tuple[int, ...]
 
 
 class _Specialised(torch.nn.Module):  # type: ignore[misc]
@@ -20,24 +28,20 @@ class _Specialised(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, graph: torch.fx.GraphModule, arguments: Sequence[Any], options: dict[str, Any]) -> None:
         super().__init__()
         self.graph, self.arguments = graph, _without_tensors(arguments)
-        tensors = tuple(argument.detach().contiguous() for argument in _tensors(arguments))
-        results: list[Any] = []
-        self.note = results.append
-        exported = torch.export.export(self, tensors, strict=False)
-        self.results = results[-1]
-        self.function = kiln.load(exported, **options).main
+        tensors = tuple(argument.detach() for argument in _tensors(arguments))
+        with FakeTensorMode(allow_non_fake_inputs=True) as mode:
+            fakes = [mode.from_tensor(tensor) for tensor in tensors]
+            self.results = _without_tensors(graph(*_with_tensors(self.arguments, fakes)))
+        self.function = kiln.load(torch.export.export(self, tensors, strict=False), **options).main
 
     def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        results = self.graph(*_with_tensors(self.arguments, tensors))
-        self.note(_without_tensors(results))
-        return tuple(_tensors(results))
+        return tuple(_tensors(self.graph(*_with_tensors(self.arguments, tensors))))
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
         arrays = self.function(*_tensors(arguments))
         arrays = arrays if isinstance(arrays, tuple) else () if arrays is None else (arrays,)
-        dtypes = (result for result in self.results if isinstance(result, torch.dtype))
-        tensors = [_from_array(array, dtype) for array, dtype in zip(arrays, dtypes, strict=True)]
-        return _with_tensors(self.results, tensors)
+        layouts = (result for result in self.results if isinstance(result, _Layout))
+        return _with_tensors(self.results, [_from_array(*pair) for pair in zip(arrays, layouts, strict=True)])
 
 
 def _tensors(values: Sequence[Any]) -> list[torch.Tensor]:
@@ -45,27 +49,38 @@ def _tensors(values: Sequence[Any]) -> list[torch.Tensor]:
 
 
 def _without_tensors(values: Sequence[Any]) -> list[Any]:
-    """A dtype stands for each."""
-    return [value.dtype if isinstance(value, torch.Tensor) else value for value in values]
+    return [_Layout(value.dtype, value.stride()) if isinstance(value, torch.Tensor) else value for value in values]
 
 
 def _with_tensors(values: Sequence[Any], tensors: Sequence[torch.Tensor]) -> list[Any]:
     rest = iter(tensors)
-    return [next(rest) if isinstance(value, torch.dtype) else value for value in values]
+    return [next(rest) if isinstance(value, _Layout) else value for value in values]
 
 
-def _from_array(array: Any, dtype: torch.dtype) -> torch.Tensor:
-    if dtype == torch.bfloat16:
-        return torch.from_numpy(array.view("uint16")).view(dtype)
-    return torch.from_numpy(array).to(dtype)
+def _from_array(array: Any, layout: _Layout) -> torch.Tensor:
+    if layout.dtype == torch.bfloat16:
+        tensor = torch.from_numpy(array.view("uint16")).view(layout.dtype)
+    else:
+        tensor = torch.from_numpy(array).to(layout.dtype)
+    if tensor.stride() == layout.strides:
+        return tensor
+    # What follows a break in the graph has been traced with these strides. No element may be written twice.
+    strided = torch.empty_strided(tensor.shape, layout.strides, dtype=layout.dtype)
+    distinct = tuple(slice(None if stride else 1) for stride in layout.strides)
+    strided[distinct] = tensor[distinct]
+    return strided
 
 
-def backend(graph: torch.fx.GraphModule, examples: Sequence[Any], options: dict[str, Any] | None = None) -> Any:
+def backend(
+    graph: torch.fx.GraphModule, examples: Sequence[Any], options: dict[str, Any] | None = None, mode: str | None = None
+) -> Any:
+    """Every `mode` is the same to kiln."""
+
     def compile_forward(functional: torch.fx.GraphModule, _: Sequence[Any]) -> Callable[..., Any]:
         compiled: dict[tuple[Any, ...], _Specialised] = {}
 
         def run(*arguments: Any) -> list[Any]:
-            key = tuple(value.shape if isinstance(value, torch.Tensor) else value for value in arguments)
+            key = tuple((it.shape, it.stride()) if isinstance(it, torch.Tensor) else it for it in arguments)
             if key not in compiled:
                 compiled[key] = _Specialised(functional, arguments, options or {})
             return compiled[key].run(arguments)

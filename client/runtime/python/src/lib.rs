@@ -3,10 +3,10 @@
 use kiln_launch::runtime::{self, Class, Dtype, Input, Options, Tensor};
 use numpy::{
     PY_ARRAY_API, PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods,
-    npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes},
+    npyffi::{self, NPY_ARRAY_WRITEABLE, NPY_TYPES, NpyTypes},
 };
 use pyo3::{prelude::*, types::PyTuple};
-use std::{num::NonZero, path::PathBuf, ptr};
+use std::{num::NonZero, ptr};
 
 #[pyclass(frozen)]
 struct Program(runtime::Program);
@@ -41,20 +41,13 @@ impl Program {
     #[new]
     fn new(
         py: Python,
-        source: &Bound<PyAny>,
+        bytes: &[u8],
         threads: Option<NonZero<usize>>,
         device: Option<String>,
     ) -> PyResult<Program> {
-        let (bytes, mut options) = (source.extract::<&[u8]>().ok(), Options::default());
-        let path = if bytes.is_some() { PathBuf::new() } else { source.extract()? };
+        let mut options = Options::default();
         (options.threads, options.device) = (threads, device);
-        let load = || {
-            bytes.map_or_else(
-                || runtime::Program::open(path, &options),
-                |bytes| runtime::Program::read(bytes, &options),
-            )
-        };
-        py.detach(load).map(Program).map_err(|error| raised(py, error))
+        py.detach(|| runtime::Program::read(bytes, &options)).map(Program).map_err(|error| raised(py, error))
     }
 
     /// The name, the arguments and the results of each function.
@@ -90,6 +83,7 @@ impl Function {
         arguments: &Bound<'py, PyTuple>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, Function { function, dtypes, convert }) = (slf.py(), slf.get());
+        function.check_count(arguments.len()).map_err(|error| raised(py, error))?;
         let Some(arrays) = arguments.iter().map(|argument| Plain::of(&argument)).collect::<Option<Vec<_>>>()
         else {
             return convert.bind(py).call1((slf, arguments));
@@ -119,14 +113,12 @@ struct Plain {
 impl Plain {
     fn of(argument: &Bound<PyAny>) -> Option<Plain> {
         let array = argument.cast::<PyUntypedArray>().ok().filter(|array| array.is_c_contiguous())?;
-        let dtype = Some(array.dtype())
-            .filter(|dtype| dtype.is_native_byteorder() != Some(false) && !dtype.has_object())?;
-        // Of NumPy's own floats none is this small.
-        let class = if dtype.kind() == b'f' && dtype.itemsize() == 1 {
-            Class::Void
-        } else {
-            Class::of_letter(dtype.kind().into())?
-        };
+        // Only `convert` can tell the dtypes of other packages apart.
+        let is_numpys = |dtype: &Bound<PyArrayDescr>| dtype.num() < NPY_TYPES::NPY_USERDEF as i32;
+        let dtype = Some(array.dtype()).filter(|dtype| {
+            is_numpys(dtype) && dtype.is_native_byteorder() != Some(false) && !dtype.has_object()
+        })?;
+        let class = Class::of_letter(dtype.kind().into())?;
         // SAFETY: it is an array.
         let fields = unsafe { &*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr()) };
         let (address, is_writable) = (fields.data as usize, fields.flags & NPY_ARRAY_WRITEABLE != 0);

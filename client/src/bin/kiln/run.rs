@@ -4,7 +4,7 @@ use crate::{Exit, options::OptionFlags, outputs, terminal, usage};
 use clap::ValueHint;
 use kiln::{
     Client, Digest, Error, Fault, Kind, Output, Request, Sink, Target,
-    runtime::{self, Report},
+    runtime::{self, Called},
     v1,
 };
 use kiln_launch::{Array, Launch, Outcome, Program};
@@ -16,6 +16,8 @@ use std::{
     num::NonZero,
     path::{Path, PathBuf},
 };
+
+const ELF: &[u8] = b"\x7fELF";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,7 +33,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["target", "emit"])]
     manifest: Option<PathBuf>,
 
-    /// The kernel or the function [default: the only one]
+    /// The kernel or the function [default: the only one that fits, or main]
     #[arg(long, value_name = "NAME")]
     entry: Option<String>,
 
@@ -73,6 +75,12 @@ pub struct Args {
 
     #[command(flatten)]
     options: OptionFlags,
+}
+
+/// What is saved, by the stems of the files' names, and what is printed.
+struct Report {
+    arrays: Vec<(String, Array)>,
+    lines: Vec<String>,
 }
 
 pub async fn run(client: &Client, args: Args) -> Exit {
@@ -127,40 +135,34 @@ fn call(args: Args, artifact: Vec<u8>) -> Result<Report, Error> {
     (options.threads, options.device, options.libraries) = (args.threads, args.device, args.libraries);
     let program = runtime::Program::read(&artifact[..], &options)?;
     drop(artifact);
-    let mut report = program.run(args.entry.as_deref(), &args.arguments)?;
-    // What is saved is not described too.
-    let numbers = report
-        .arrays
-        .iter()
-        .filter(|(name, _)| name.starts_with("result"))
-        .map(|(_, array)| array.is_scalar());
-    report.lines = report
-        .lines
-        .drain(..)
-        .zip(numbers)
-        .filter(|(_, is_number)| *is_number || args.save.is_none())
-        .map(|(line, _)| line)
-        .collect();
+    let Called { memrefs, results } = program.run(args.entry.as_deref(), &args.arguments)?;
+    let arrays = memrefs.into_iter().map(|(position, array)| (position.to_string(), array)).collect();
+    let mut report = Report { arrays, lines: Vec::new() };
+    for (nth, (array, number)) in results.into_iter().enumerate() {
+        // An array that is saved is not described too.
+        report.lines.extend(number.or_else(|| args.save.is_none().then(|| array.to_string())));
+        report.arrays.push((format!("result{nth}"), array));
+    }
     Ok(report)
 }
 
-/// Whether the module seems to be about functions that only a program can call. That saves a compile, and no more.
-fn suggests_a_program(module: &[u8], args: &Args, target: &Target) -> bool {
-    let has = |words: &[&str]| words.iter().any(|word| memmem::find(module, word.as_bytes()).is_some());
-    let is_mlir = module.starts_with(b"ML\xefR") || has(&["func.func"]);
-    is_mlir
-        && !has(&[
-            "gpu.func",
-            "gpu.launch",
-            "hal.interface",
-            "spirv.module",
-            "\0gpu\0",
-            "\0hal\0",
-            "\0spirv\0",
-        ])
-        && (!args.arguments.is_empty()
-            || target.family() != Family::Cpu
-            || has(&["stablehlo.", "!torch.", "\0vhlo\0", "\0stablehlo\0", "\0torch\0"]))
+/// Whether the module has no kernels, and functions that only a program can call or that are for a GPU. Otherwise the
+/// manifest of a plain compile tells.
+fn is_for_a_program(module: &[u8], args: &Args, target: &Target) -> bool {
+    let is_bytecode = module.starts_with(b"ML\xefR");
+    // On its line, an op or a type comes before any comment.
+    let is_code = |at: usize| {
+        let line = &module[memchr::memrchr2(b'\n', b'\r', &module[..at]).unwrap_or(0)..at];
+        is_bytecode || memmem::find(line, b"//").is_none()
+    };
+    let has = |words: &[&str]| words.iter().any(|word| memmem::find_iter(module, word).any(is_code));
+    let has_kernels = has(&["gpu.func", "gpu.launch", "hal.interface", "spirv.module"])
+        || has(&["\0gpu\0", "\0hal\0", "\0spirv\0"]);
+    let is_model =
+        || has(&["stablehlo.", "chlo.", "!torch.", "tm_tensor.", "\0vhlo\0", "\0stablehlo\0", "\0torch\0"]);
+    (is_bytecode || has(&["func.func"]))
+        && !has_kernels
+        && (!args.arguments.is_empty() || target.family() != Family::Cpu || is_model())
 }
 
 /// `None` where the module does not compile, and its errors have been reported.
@@ -176,13 +178,18 @@ async fn compile(
         return Err(usage(format!("{kind} cannot be launched for {}; leave out --emit", target.family())));
     }
     let mut request = Request::new(outputs::read_module(&args.input)?, target);
+    if request.module.bytes().starts_with(ELF) {
+        return Err(usage(
+            "this is compiled already; leave out --target, and for a kernel name its --manifest",
+        ));
+    }
     (request.kind, request.options) = (kind, options);
     let mut as_program = request.clone();
     as_program.kind = Kind::Program;
     if kind == Kind::Cubin {
         as_program.options.kernels = kind.to_string();
     }
-    if suggests_a_program(request.module.bytes(), args, &request.target) {
+    if is_for_a_program(request.module.bytes(), args, &request.target) {
         request = as_program.clone();
     }
     let report =
@@ -219,16 +226,19 @@ async fn compile(
 }
 
 fn read_program(path: &Path, options: v1::Options) -> Result<Vec<u8>, Error> {
-    let artifact = bytes(path)?;
-    if !artifact.starts_with(b"\x7fELF") || options != v1::Options::default() {
+    let artifact = read_bytes(path)?;
+    if !artifact.starts_with(ELF) {
         return Err(usage(
             "name a target with --target, or an artifact's manifest with --manifest; only a compiled program needs neither",
         ));
     }
+    if options != v1::Options::default() {
+        return Err(usage("this is compiled already, so no code option applies"));
+    }
     Ok(artifact)
 }
 
-fn bytes(path: &Path) -> Result<Vec<u8>, Error> {
+fn read_bytes(path: &Path) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
     let read = match outputs::is_standard(path) {
         true => io::copy(&mut io::stdin(), &mut bytes).map(|_| bytes),
@@ -243,11 +253,11 @@ fn read(artifact: &Path, manifest: &Path, options: v1::Options) -> Result<(v1::M
             "with --manifest nothing is compiled, so of the code options only --workgroup-size applies",
         ));
     }
-    let json = bytes(manifest)?;
+    let json = read_bytes(manifest)?;
     let parsed = serde_json::from_slice(json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&json));
     let not_one =
         |error| usage(format!("{} is not a manifest, which is JSON in UTF-8: {error}", manifest.display()));
-    let (manifest, artifact): (v1::Manifest, _) = (parsed.map_err(not_one)?, bytes(artifact)?);
+    let (manifest, artifact): (v1::Manifest, _) = (parsed.map_err(not_one)?, read_bytes(artifact)?);
     if manifest.kind == Kind::Program.name() && manifest.digest.parse() != Ok(Digest::of(&artifact)) {
         return Err(usage("the program is not the one that the manifest describes"));
     }

@@ -19,9 +19,11 @@ static void map(u64 address, u64 bytes) {
 
 static u64 start_of(u64 variable) { return SHARED_BASE + variable * SHARED_WINDOW + SHARED_WINDOW / 2; }
 
+// What an earlier launch has mapped stays.
 void map_memory(u32 threads) {
-  map(SHARED_BASE, (u64)launch.kernel->shared_count * SHARED_WINDOW);
-  for (u64 i = 0; i < threads; i++) map(STACK_BASE + i * STACK_BYTES + GUARD_BYTES, STACK_BYTES - GUARD_BYTES);
+  static u64 windows, stacks;
+  for (; windows < launch.kernel->shared_count; windows++) map(SHARED_BASE + windows * SHARED_WINDOW, SHARED_WINDOW);
+  for (; stacks < threads; stacks++) map(STACK_BASE + stacks * STACK_BYTES + GUARD_BYTES, STACK_BYTES - GUARD_BYTES);
 }
 
 void reset_shared_memory(void) {

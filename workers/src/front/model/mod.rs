@@ -6,6 +6,7 @@
 //! join        puts the weights back, and goes on as for any module
 //! ```
 
+mod shardy;
 mod tool;
 mod torch;
 mod vhlo;

@@ -53,6 +53,9 @@ fn refusal(printed: &str) -> Option<Failure> {
             "`{}` cannot be lowered: torch-mlir does not have it, or not in this form",
             name.as_str()
         )),
+        None if found[4].contains("sdy") => place
+            .error(&found[4])
+            .note("kiln reads Shardy's meshes and constraints only in text, which `mlir_module()` gives"),
         None => place.error(&found[4]).note("torch-mlir-opt said so"),
     })
 }

@@ -1,4 +1,4 @@
-//! Takes a model's weights out of its text, with its locations, and puts the weights back after the import.
+//! Takes a model's weights out of its text, with its locations and [shardings](shardy), and puts the weights back after the import.
 //!
 //! ```mlir
 //! dense<"0x3F80..."> : tensor<64xf32> loc(#loc3)   =>   dense_resource<kiln_weight_0_> : tensor<64xf32>
@@ -6,6 +6,7 @@
 //!
 //! Every line stays where it is, so the tool's locations are places in the user's own file.
 
+use super::shardy;
 use crate::{
     front::lexer::{self, Kind, Language, Token},
     ir::mlir::{Attr, Module},
@@ -38,10 +39,13 @@ pub fn take(text: &[u8]) -> (Vec<u8>, Vec<Bytes>) {
     let (mut at, mut kept) = (0, Vec::new());
     while at < section {
         let rest = &tokens[at..section];
-        let length = location(rest).inspect(|&length| {
+        let edit = location(rest).map(|length| (length, String::new())).or_else(|| shardy::edit(rest, text));
+        if let Some((length, new)) = edit {
             let range = rest[0].start..rest[length - 1].range().end;
-            edits.push((range.clone(), "\n".repeat(memchr::memchr_iter(b'\n', &text[range]).count())));
-        });
+            edits.push((range.clone(), new + &"\n".repeat(memchr::memchr_iter(b'\n', &text[range]).count())));
+            at += length;
+            continue;
+        }
         if let [kind, open, value, close, colon, ty @ ..] = rest
             && (kind.is("dense") || kind.is("dense_resource"))
             && open.is("<")
@@ -65,7 +69,7 @@ pub fn take(text: &[u8]) -> (Vec<u8>, Vec<Bytes>) {
             });
             kept.extend(blob.filter(|_| is_taken.is_none()).map(|blob| blob.start));
         }
-        at += length.unwrap_or(1);
+        at += 1;
     }
     let unused = tokens[section..]
         .iter()
@@ -85,14 +89,8 @@ pub fn take(text: &[u8]) -> (Vec<u8>, Vec<Bytes>) {
 /// How many of the tokens are a `loc(...)`, or the definition of an alias for one.
 fn location(tokens: &[Token]) -> Option<usize> {
     let start = if tokens[0].starts_with("#") && tokens.get(1)?.is("=") { 2 } else { 0 };
-    let [keyword, open, ..] = tokens.get(start..)? else { return None };
-    let mut depth = 0;
-    let is_last = |token: &Token| {
-        depth += i32::from(token.is("(")) - i32::from(token.is(")"));
-        depth == 0
-    };
-    (keyword.is("loc") && open.is("("))
-        .then(|| Some(start + 2 + tokens[start + 1..].iter().position(is_last)?))?
+    tokens.get(start).filter(|keyword| keyword.is("loc"))?;
+    Some(start + 1 + lexer::bracketed(&tokens[start + 1..], "(", ")")?)
 }
 
 /// Whether `tokens` start with the type of a tensor of plain numbers that has this many bytes, and enough.

@@ -1,8 +1,8 @@
 //! Kernels for the CPU. A workgroup is one thread with a good deal of work, and LLVM vectorises its innermost loop.
 
 use super::{
-    Kernel, Shape, contraction::Contraction, estimate, in_workgroup, is_contiguous, loops, only_fold, sizes,
-    store_element,
+    Geometry, Kernel, contraction::Contraction, estimate, in_workgroup, is_contiguous, loops, only_fold,
+    sizes, store_element,
 };
 use crate::program::{
     code::{Array, Name},
@@ -16,7 +16,7 @@ const WORKGROUP_OPS: i64 = 1 << 16;
 /// A panel of this depth stays in the first cache.
 const BLOCK_DEPTH: i64 = 256;
 
-pub fn write(code: &mut Kernel, store: &Store, id: Expr, rows: i64, row_bytes: i64) -> Shape {
+pub fn write(code: &mut Kernel, store: &Store, id: Expr, rows: i64, row_bytes: i64) -> Geometry {
     let pays = |it: &Contraction| {
         let [rows, columns, depth] = [it.row, it.column, it.depth].map(|counter| estimate(counter.size()));
         // A single row gains only from reading the other operand along its columns.
@@ -30,7 +30,7 @@ pub fn write(code: &mut Kernel, store: &Store, id: Expr, rows: i64, row_bytes: i
 }
 
 /// A workgroup has several rows, which are the innermost loop, or a piece of one.
-fn write_loops(code: &mut Kernel, store: &Store, id: Expr) -> Shape {
+fn write_loops(code: &mut Kernel, store: &Store, id: Expr) -> Geometry {
     let (inner, outer) =
         store.counters.split_last().map_or((0.into(), &[][..]), |(last, rest)| (*last, rest));
     let repeats = only_fold(store).map_or(product(&sizes(&store.colliding)), |(_, fold)| fold.steps());
@@ -43,17 +43,17 @@ fn write_loops(code: &mut Kernel, store: &Store, id: Expr) -> Shape {
         (piece as u64).next_multiple_of(64) as i64
     };
     let (length, rows) = (inner.size(), product(&sizes(outer)));
-    let rows_each = (Expr::from(piece) / length.most(1)).most(1);
-    let grid = [rows.over(rows_each), length.over(piece)];
+    let rows_each = (Expr::from(piece) / length.maximum(1)).maximum(1);
+    let grid = [rows.div_ceil(rows_each), length.div_ceil(piece)];
     in_workgroup(code, id, product(&grid), |code, workgroup| {
         let place = delinearize(workgroup, &grid);
         let (first_row, start) = (place[0] * rows_each, place[1] * piece);
-        code.stepping([first_row, (first_row + rows_each).least(rows), 1.into()], |code, row| {
+        code.stepping([first_row, (first_row + rows_each).minimum(rows), 1.into()], |code, row| {
             let (flat, values) = loops::flatten(outer);
             code.set(&[flat], &[row]);
             code.set(outer, &values);
             code.nest(&store.colliding, &mut |code| {
-                code.stepping([start, (start + piece).least(length), 1.into()], |code, index| {
+                code.stepping([start, (start + piece).minimum(length), 1.into()], |code, index| {
                     code.set(&[inner], &[index]);
                     store_element(code, store);
                 })
@@ -61,7 +61,7 @@ fn write_loops(code: &mut Kernel, store: &Store, id: Expr) -> Shape {
         });
     });
     let kind = if store.value.has.fold { "reduce" } else { "map" };
-    Shape { kind, workgroups: product(&grid), threads: 1 }
+    Geometry { kind, workgroups: product(&grid), threads: 1 }
 }
 
 /// ```text
@@ -100,9 +100,9 @@ impl Tiling<'_> {
         Tiling { it, tile, block, copies_left }
     }
 
-    fn write(&self, code: &mut Kernel, id: Expr) -> Shape {
+    fn write(&self, code: &mut Kernel, id: Expr) -> Geometry {
         let (Tiling { it, tile, block, .. }, ty) = (self, self.it.sum.ty);
-        let grid = [it.batch.size(), it.row.size().over(block[0]), it.column.size().over(block[1])];
+        let grid = [it.batch.size(), it.row.size().div_ceil(block[0]), it.column.size().div_ceil(block[1])];
         let sums = code.array(block[0] * block[1], ty, "");
         let panel = code.array(BLOCK_DEPTH * tile[1], ty, "");
         let lefts = self.copies_left.then(|| code.array(block[0] * BLOCK_DEPTH, ty, ""));
@@ -122,7 +122,7 @@ impl Tiling<'_> {
             };
             // Tiles reach past the edges. What they find there is never stored, but should be quick to compute with.
             for (array, length) in [(&sums, block[0] * block[1]), (&panel, BLOCK_DEPTH * tile[1])] {
-                if it.column.size().exactly_over(tile[1].into()).is_none() || array.name == sums.name {
+                if it.column.size().div_exact(tile[1].into()).is_none() || array.name == sums.name {
                     code.repeat(length, |code, at| code.store(array, at, Expr::zero(ty)));
                 }
             }
@@ -138,7 +138,7 @@ impl Tiling<'_> {
                 store_element(code, &it.store.map(|expr| expr.substitute(&[it.sum], &[sum])));
             });
         });
-        Shape { kind: "contract", workgroups: product(&grid), threads: 1 }
+        Geometry { kind: "contract", workgroups: product(&grid), threads: 1 }
     }
 
     fn add_block(
@@ -159,7 +159,7 @@ impl Tiling<'_> {
             });
         }
         code.stepping([0.into(), extent[1], tile[1].into()], |code, first_column| {
-            let is_whole = it.column.size().exactly_over(tile[1].into()).is_some();
+            let is_whole = it.column.size().div_exact(tile[1].into()).is_some();
             let width = if is_whole { tile[1].into() } else { part(extent[1], first_column, tile[1]) };
             code.repeat(levels, |code, level| {
                 code.repeat(width, |code, column| {
@@ -170,7 +170,7 @@ impl Tiling<'_> {
             code.stepping([0.into(), extent[0], tile[0].into()], |code, first_row| {
                 let left = |code: &mut Kernel, row: i64, level: Expr| {
                     // A row past the edge repeats the last.
-                    let row = (first_row + row).least(extent[0] - 1);
+                    let row = (first_row + row).minimum(extent[0] - 1);
                     let value = lefts.map(|lefts| code.load(lefts, row * BLOCK_DEPTH + level));
                     code.scoped(|code| {
                         code.set(&[it.row, it.depth], &[corner[0] + row, start + level]);
@@ -223,5 +223,5 @@ impl Tiling<'_> {
 
 /// How much of a block that starts at a multiple of its length lies within `all`.
 fn part(all: Expr, start: Expr, length: i64) -> Expr {
-    if all.exactly_over(length.into()).is_some() { length.into() } else { (all - start).least(length) }
+    if all.div_exact(length.into()).is_some() { length.into() } else { (all - start).minimum(length) }
 }

@@ -1,7 +1,7 @@
 //! Kernels for GPUs: a thread for each element, a workgroup for each reduction, or a workgroup for each tile.
 
 use super::{
-    Kernel, Shape, contraction::Contraction, estimate, id, in_workgroup, is_contiguous, loops::flatten,
+    Geometry, Kernel, contraction::Contraction, estimate, id, in_workgroup, is_contiguous, loops::flatten,
     only_fold, sizes, store_atomically, store_element,
 };
 use crate::program::{
@@ -20,7 +20,7 @@ const TILE_THREADS: [i64; 2] = [8, 16];
 const EACH: i64 = 4;
 const TILE_DEPTH: i64 = 16;
 
-pub fn write(code: &mut Kernel, store: &Store, workgroup: Expr) -> Shape {
+pub fn write(code: &mut Kernel, store: &Store, workgroup: Expr) -> Geometry {
     let thread = id(code, "thread_id x");
     let pays = |it: &Contraction| [it.row, it.column].iter().all(|counter| estimate(counter.size()) >= 8);
     if let Some(contraction) = Contraction::of(store).filter(pays) {
@@ -37,29 +37,33 @@ pub fn write(code: &mut Kernel, store: &Store, workgroup: Expr) -> Shape {
     }
 }
 
-fn map(code: &mut Kernel, store: &Store, workgroup: Expr, thread: Expr) -> Shape {
+/// Vulkan has wider atomics only as an option, and a complex number is two stores.
+pub fn collides_in_parallel(store: &Store) -> bool {
+    !store.value.ty.is_complex() && (!store.value.depends_on(store.old) || store.value.bits() <= 32)
+}
+
+fn map(code: &mut Kernel, store: &Store, workgroup: Expr, thread: Expr) -> Geometry {
     let reads_old = store.value.depends_on(store.old);
-    // Vulkan has wider atomics only as an option, and a complex number is two stores.
-    let may_collide = !store.value.ty.is_complex() && (!reads_old || store.value.bits() <= 32);
-    let (in_threads, in_turn) = match may_collide {
+    let is_parallel = collides_in_parallel(store);
+    let (in_threads, in_turn) = match is_parallel {
         true => ([&store.colliding[..], &store.counters].concat(), &[][..]),
         false => (store.counters.clone(), &store.colliding[..]),
     };
     let (flat, values) = flatten(&in_threads);
     let (store, count) = (store.map(|expr| expr.substitute(&in_threads, &values)), flat.size());
-    in_workgroup(code, workgroup, count.over(THREADS), |code, workgroup| {
+    in_workgroup(code, workgroup, count.div_ceil(THREADS), |code, workgroup| {
         let index = workgroup * THREADS + thread;
-        let is_whole = count.exactly_over(THREADS.into()).is_some();
+        let is_whole = count.div_exact(THREADS.into()).is_some();
         code.when(if is_whole { true.into() } else { index.compare("ult", count) }, |code| {
             code.set(&[flat], &[index]);
-            match may_collide && reads_old && !store.colliding.is_empty() {
+            match is_parallel && reads_old && !store.colliding.is_empty() {
                 true => store_atomically(code, &store),
                 false => code.nest(in_turn, &mut |code| store_element(code, &store)),
             }
         });
     });
     let kind = if store.value.has.fold { "reduce" } else { "map" };
-    Shape { kind, workgroups: count.over(THREADS), threads: THREADS }
+    Geometry { kind, workgroups: count.div_ceil(THREADS), threads: THREADS }
 }
 
 /// Each thread folds every so many terms, and a tree in workgroup memory joins their results.
@@ -69,10 +73,10 @@ fn reduce(
     (whole, fold): (Expr, &Fold),
     workgroup: Expr,
     thread: Expr,
-) -> Shape {
+) -> Geometry {
     let threads = ((estimate(fold.steps()) as u64 / 4).next_power_of_two() as i64).clamp(32, THREADS);
     let (step, values) = flatten(&fold.counters);
-    let fold = fold.over(vec![step], &values);
+    let fold = fold.with_counters(vec![step], &values);
     let types = Vec::from_iter(fold.firsts.iter().map(|first| first.ty));
     let partials = Vec::from_iter(types.iter().map(|&ty| code.array(threads, ty, WORKGROUP)));
     let load =
@@ -105,13 +109,13 @@ fn reduce(
             store_element(code, store);
         });
     });
-    Shape { kind: "reduce", workgroups: product(&shape), threads }
+    Geometry { kind: "reduce", workgroups: product(&shape), threads }
 }
 
 /// Both operands go through workgroup memory, a few levels of the depth at a time. Each sum takes its terms in order.
-fn contract(code: &mut Kernel, it: &Contraction, workgroup: Expr, thread: Expr) -> Shape {
+fn contract(code: &mut Kernel, it: &Contraction, workgroup: Expr, thread: Expr) -> Geometry {
     let (ty, tile) = (it.sum.ty, TILE_THREADS.map(|threads| threads * EACH));
-    let grid = [it.batch.size(), it.row.size().over(tile[0]), it.column.size().over(tile[1])];
+    let grid = [it.batch.size(), it.row.size().div_ceil(tile[0]), it.column.size().div_ceil(tile[1])];
     // One more in each level, so that threads which copy along the depth write to different banks.
     let copies = tile.map(|length| code.array((length + 1) * TILE_DEPTH, ty, WORKGROUP));
     let sides = [(it.row, it.left), (it.column, it.right)];
@@ -125,7 +129,7 @@ fn contract(code: &mut Kernel, it: &Contraction, workgroup: Expr, thread: Expr) 
         let elements = Vec::from_iter((0..EACH * EACH).map(|nth| [nth / EACH, nth % EACH]));
         let indices = |nths: [i64; 2]| [0, 1].map(|side| corner[side] + within(side, nths[side]));
         // Past an edge, the last row, column or level is repeated.
-        let clamp = |counter: Expr, index: Expr| index.least(counter.size() - 1);
+        let clamp = |counter: Expr, index: Expr| index.minimum(counter.size() - 1);
 
         let first = |&nths: &[i64; 2]| {
             let [row, column] = indices(nths);
@@ -152,9 +156,9 @@ fn contract(code: &mut Kernel, it: &Contraction, workgroup: Expr, thread: Expr) 
                 });
             }
             code.line("gpu.barrier");
-            let is_whole = it.depth.size().exactly_over(TILE_DEPTH.into()).is_some();
+            let is_whole = it.depth.size().div_exact(TILE_DEPTH.into()).is_some();
             let levels =
-                if is_whole { TILE_DEPTH.into() } else { (it.depth.size() - start).least(TILE_DEPTH) };
+                if is_whole { TILE_DEPTH.into() } else { (it.depth.size() - start).minimum(TILE_DEPTH) };
             let sums =
                 code.carrying([0.into(), levels, 1.into()], &carried, &types, |code, level, carried| {
                     let [lefts, rights] = [0, 1].map(|side| {
@@ -180,5 +184,5 @@ fn contract(code: &mut Kernel, it: &Contraction, workgroup: Expr, thread: Expr) 
             });
         }
     });
-    Shape { kind: "contract", workgroups: product(&grid), threads: THREADS }
+    Geometry { kind: "contract", workgroups: product(&grid), threads: THREADS }
 }

@@ -20,7 +20,8 @@ pub fn split(store: &Store) -> Store {
         let splittable = |division: Expr| {
             let [whole, divisor] = division.operands[..] else { return None };
             let position = store.counters.iter().position(|&counter| counter == whole)?;
-            Some((position, whole.size().exactly_over(divisor)?, divisor)).filter(|_| divisor.is_uniform())
+            let times = whole.size().div_exact(divisor).filter(|times| times.as_int() != Some(1))?;
+            divisor.is_uniform().then_some((position, times, divisor))
         };
         let Some((position, times, divisor)) = divisions(&store).into_iter().find_map(splittable) else {
             break;

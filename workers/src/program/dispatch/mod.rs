@@ -6,8 +6,9 @@ mod gpu;
 mod loops;
 
 use super::{
+    Messages,
     code::{Array, Code, Memory, Name, from_stored, list, to_stored},
-    expr::{self, Expr, Fold, Head},
+    expr::{self, Expr, Fold, Head, sizes},
     graph::{Store, Tensor, stored_type},
 };
 use crate::ir::mlir::Type;
@@ -20,15 +21,17 @@ const MAX_CONSTANT_DEPTH: u32 = 16;
 /// Vulkan promises no more than 65,535 workgroups along an axis, so the grid has rows of this many.
 const GRID_WIDTH: i64 = 1 << 15;
 
+/// A reduction with more steps than this is divided where it may be. A thread's loops then have fewer trips in all than
+/// any driver allows.
+pub const LONG_LOOP: i64 = 1 << 14;
+
 /// What kernels are shaped for.
 #[derive(Clone, Copy)]
 pub enum Machine {
     /// A tile of so many rows and bytes in a row fits in its vector registers.
-    Cpu {
-        rows: i64,
-        row_bytes: i64,
-    },
-    Gpu,
+    Cpu { rows: i64, row_bytes: i64 },
+    /// lavapipe ends all of a thread's loops after 65,535 trips, and says nothing.
+    Gpu { may_end_loops: bool },
 }
 
 pub struct Dispatch {
@@ -46,7 +49,7 @@ pub struct Dispatch {
 }
 
 /// How a kernel is to be launched, and a word for what it does.
-struct Shape {
+struct Geometry {
     kind: &'static str,
     workgroups: Expr,
     threads: i64,
@@ -73,10 +76,12 @@ impl Memory for Bindings {
 
 impl Dispatch {
     /// `store` writes to `output`, and its loads have been resolved.
-    pub fn of(store: &Store, output: Tensor, machine: Machine) -> Dispatch {
+    pub fn of(store: &Store, output: Tensor, machine: Machine, messages: &mut Messages) -> Dispatch {
         let store = loops::split(store);
         let all = [&store.exprs()[..], &store.counters, &store.colliding].concat();
-        let (inputs, has_checks) = (expr::tensors_read(&all), all.iter().any(|expr| expr.has.check));
+        let checks_loops = matches!(machine, Machine::Gpu { may_end_loops: true }) && may_loop_long(&store);
+        let has_checks = checks_loops || all.iter().any(|expr| expr.has.check);
+        let inputs = expr::tensors_read(&all);
         let mut code = Code::new(Bindings { output: None, inputs: HashMap::new(), status: None });
         let (mut arguments, mut parameters) = (Vec::new(), Vec::new());
         let mut bind = |code: &mut Kernel, count: Expr, element: Type| {
@@ -104,12 +109,15 @@ impl Dispatch {
         }
 
         let [x, y] = ["x", "y"].map(|axis| id(&mut code, &format!("block_id {axis}")));
-        let Shape { kind, workgroups, threads } = match machine {
+        let Geometry { kind, workgroups, threads } = match machine {
             Machine::Cpu { rows, row_bytes } => {
                 cpu::write(&mut code, &store, x + y * GRID_WIDTH, rows, row_bytes)
             }
-            Machine::Gpu => gpu::write(&mut code, &store, x + y * GRID_WIDTH),
+            Machine::Gpu { .. } => gpu::write(&mut code, &store, x + y * GRID_WIDTH),
         };
+        if checks_loops {
+            check_loops(&mut code, messages);
+        }
         let rest = format!(
             "({}) kernel attributes {{known_block_size = array<i32: {threads}, 1, 1>}} {{\n{}gpu.return\n}}\n}}\n",
             list(arguments),
@@ -117,7 +125,7 @@ impl Dispatch {
         );
         let name = format!("{kind}_{:.16}", Digest::of(rest.as_bytes()).to_string());
         let text = format!("gpu.module @dispatch {{\ngpu.func @{name}{rest}");
-        let grid = [workgroups.least(GRID_WIDTH), workgroups.over(GRID_WIDTH)];
+        let grid = [workgroups.minimum(GRID_WIDTH), workgroups.div_ceil(GRID_WIDTH)];
         Dispatch { name, text, inputs, has_checks, parameters, grid, threads }
     }
 }
@@ -133,6 +141,30 @@ fn from_the_host(roots: &[Expr]) -> Vec<Expr> {
             && !part.ty.is_complex()
     };
     expr::parts(roots, |part| !is_passed(part)).into_iter().filter(|&part| is_passed(part)).collect()
+}
+
+fn may_loop_long(store: &Store) -> bool {
+    let folds = expr::parts(&store.exprs(), |part| part.has.fold).into_iter().filter_map(Fold::of);
+    let in_turn = if gpu::collides_in_parallel(store) { 1.into() } else { expr::steps(&store.colliding) };
+    let most = |steps: Expr| steps.upper_bound().and_then(Expr::as_int).unwrap_or(i64::MAX);
+    folds.map(|fold| fold.steps()).chain([in_turn]).map(most).fold(1, i64::saturating_mul) > LONG_LOOP
+}
+
+/// Once a driver has ended a thread's loops, each further one has a single trip.
+fn check_loops(code: &mut Kernel, messages: &mut Messages) {
+    let status = code.memory.status.clone().expect("a kernel with checks has it");
+    // No compiler can know this.
+    let word = code.load(&status, 0.into());
+    let trips = (word & word.like(1.0)).cast("arith.index_castui", Type::index()) + 2;
+    let first = code.value(0.into());
+    let count = code.carrying([0.into(), trips, 1.into()], &[first], &[Type::index()], |code, _, carried| {
+        let count = code.local(carried[0], Type::index());
+        vec![code.value(count + 1)]
+    });
+    let is_short = code.local(count[0], Type::index()).compare("ne", trips);
+    let message =
+        messages.number("the device has ended a long loop early, as lavapipe does after 65,535 trips");
+    code.when(is_short, |code| Bindings::fail(code, message));
 }
 
 fn id(code: &mut Kernel, op: &str) -> Expr {
@@ -207,8 +239,4 @@ fn is_contiguous(exprs: &[Expr], counter: Expr) -> bool {
 /// A size that is not known counts as large.
 fn estimate(size: Expr) -> i64 {
     size.as_int().unwrap_or(1 << 10)
-}
-
-fn sizes(counters: &[Expr]) -> Vec<Expr> {
-    counters.iter().map(|counter| counter.size()).collect()
 }

@@ -7,7 +7,7 @@ const MAX_DEPTH: u32 = 12;
 
 /// Whether `left <= right` is seen to hold wherever all counters are in range.
 pub fn at_most(left: impl Into<Expr>, right: impl Into<Expr>) -> bool {
-    let Some(least) = (right.into() - left).bound(false) else { return false };
+    let Some(least) = (right.into() - left).lower_bound() else { return false };
     Polynomial::of(least)
         .0
         .iter()
@@ -15,8 +15,16 @@ pub fn at_most(left: impl Into<Expr>, right: impl Into<Expr>) -> bool {
 }
 
 impl Expr {
-    /// The most that it can be, or else the least. The result has no variables.
-    pub fn bound(self, upper: bool) -> Option<Expr> {
+    /// The result has no variables.
+    pub fn upper_bound(self) -> Option<Expr> {
+        self.bound(true)
+    }
+
+    pub fn lower_bound(self) -> Option<Expr> {
+        self.bound(false)
+    }
+
+    fn bound(self, upper: bool) -> Option<Expr> {
         Polynomial::of(self).0.into_iter().try_fold(0.into(), |total: Expr, (atoms, factor)| {
             if atoms.len() > 1 && !atoms.iter().all(|atom| atom.is_natural()) {
                 return None;
@@ -47,14 +55,17 @@ impl Expr {
             return self.is_natural().then(|| 0.into());
         }
         match self.head {
-            Head::Counter(_) => Some(self.operands[0].bound(true)? - 1),
-            Head::Remainder => Some(self.operands[1].bound(true)? - 1),
+            Head::Counter(_) if self.operands[0].is_uniform() => Some(self.operands[0] - 1),
+            Head::Counter(_) => Some(self.operands[0].upper_bound()? - 1),
+            Head::Remainder => Some(self.operands[1].upper_bound()? - 1),
             _ if self.depth > MAX_DEPTH => None,
             Head::Quotient if self.operands[1].is_uniform() && at_most(0, self.operands[0]) => {
-                let (most, divisor) = (self.operands[0].bound(true)?, self.operands[1]);
-                Some((most + 1).exactly_over(divisor).map_or_else(|| most / divisor, |count| count - 1))
+                let (most, divisor) = (self.operands[0].upper_bound()?, self.operands[1]);
+                Some((most + 1).div_exact(divisor).map_or_else(|| most / divisor, |count| count - 1))
             }
-            Head::Op("arith.minsi", _) => self.operands.iter().rev().find_map(|operand| operand.bound(true)),
+            Head::Op("arith.minsi", _) => {
+                self.operands.iter().rev().find_map(|operand| operand.upper_bound())
+            }
             _ => None,
         }
     }

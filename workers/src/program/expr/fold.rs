@@ -1,6 +1,6 @@
 //! Loops inside an expression.
 
-use super::{Expr, Head, product};
+use super::{Expr, Head, steps};
 use crate::ir::mlir::Type;
 
 /// The accumulators start as `firsts`. For each value of the counters, the `items` are `terms`, and the accumulators
@@ -20,14 +20,14 @@ pub struct Fold {
 
 /// How a fold's operands are divided among its fields.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Shape {
+pub struct Layout {
     counters: usize,
     accumulators: usize,
     items: usize,
     any_order: bool,
 }
 
-impl Shape {
+impl Layout {
     /// How many operands are the fold's own variables.
     pub(super) fn bound(&self) -> usize {
         self.counters + self.accumulators + self.items
@@ -36,7 +36,7 @@ impl Shape {
 
 impl Fold {
     pub fn of(expr: Expr) -> Option<Fold> {
-        let Head::Fold(Shape { counters, accumulators, items, any_order }) = expr.head else { return None };
+        let Head::Fold(Layout { counters, accumulators, items, any_order }) = expr.head else { return None };
         let mut operands = expr.operands.iter().copied();
         let [counters, accumulators, items, firsts, terms, nexts] =
             [counters, accumulators, items, accumulators, items, accumulators]
@@ -47,10 +47,10 @@ impl Fold {
     pub fn to_expr(&self) -> Expr {
         let Fold { counters, accumulators, items, firsts, terms, nexts, any_order } = self;
         let (count, any_order) = (counters.len(), *any_order);
-        let shape =
-            Shape { counters: count, accumulators: accumulators.len(), items: items.len(), any_order };
+        let layout =
+            Layout { counters: count, accumulators: accumulators.len(), items: items.len(), any_order };
         let operands = [counters, accumulators, items, firsts, terms, nexts].into_iter().flatten();
-        Expr::intern(Type::index(), Head::Fold(shape), operands.copied().collect())
+        Expr::intern(Type::index(), Head::Fold(layout), operands.copied().collect())
     }
 
     /// The accumulators at the end.
@@ -73,16 +73,12 @@ impl Fold {
         self.nexts.iter().map(|next| next.substitute(&variables, &values)).collect()
     }
 
-    pub fn sizes(&self) -> Vec<Expr> {
-        self.counters.iter().map(|counter| counter.size()).collect()
-    }
-
     pub fn steps(&self) -> Expr {
-        product(&self.sizes())
+        steps(&self.counters)
     }
 
     /// The same fold over other counters, in terms of which the old ones are `values`.
-    pub fn over(&self, counters: Vec<Expr>, values: &[Expr]) -> Fold {
+    pub fn with_counters(&self, counters: Vec<Expr>, values: &[Expr]) -> Fold {
         let moved = |all: &[Expr]| all.iter().map(|one| one.substitute(&self.counters, values)).collect();
         Fold { counters, terms: moved(&self.terms), nexts: moved(&self.nexts), ..self.clone() }
     }

@@ -156,7 +156,7 @@ fn divide(whole: Expr, divisor: Expr) -> (Expr, Expr) {
             (Head::Quotient, Some((inner, by))) => {
                 (inner / (by * divisor), atom(Head::Remainder, vec![rest, divisor]))
             }
-            (Head::Remainder, Some((inner, by))) if let Some(times) = by.exactly_over(divisor) => {
+            (Head::Remainder, Some((inner, by))) if let Some(times) = by.div_exact(divisor) => {
                 (inner / divisor % times, inner % divisor)
             }
             _ => (atom(Head::Quotient, vec![rest, divisor]), atom(Head::Remainder, vec![rest, divisor])),
@@ -181,15 +181,15 @@ fn by_a_factor(whole: Expr, divisor: Expr) -> Option<(Expr, Expr)> {
 
 impl Expr {
     /// The quotient, where it is seen to leave no remainder.
-    pub fn exactly_over(self, divisor: Expr) -> Option<Expr> {
+    pub fn div_exact(self, divisor: Expr) -> Option<Expr> {
         let (multiples, rest) = Polynomial::of(self).split(divisor);
         (self == divisor).then(|| 1.into()).or((rest.as_int() == Some(0)).then_some(multiples))
     }
 
     /// The quotient, rounded up.
-    pub fn over(self, divisor: impl Into<Expr>) -> Expr {
+    pub fn div_ceil(self, divisor: impl Into<Expr>) -> Expr {
         let divisor = divisor.into();
-        self.exactly_over(divisor).unwrap_or_else(|| (self + divisor - 1) / divisor)
+        self.div_exact(divisor).unwrap_or_else(|| (self + divisor - 1) / divisor)
     }
 
     /// How far this index moves with each step of a counter, if that is always the same.

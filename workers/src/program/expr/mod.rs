@@ -63,7 +63,7 @@ pub enum Head {
     Read(Tensor),
     /// Its second operand. If its first is true, the call fails with this message.
     Check(u32),
-    Fold(fold::Shape),
+    Fold(fold::Layout),
     /// One of a fold's results.
     Part(usize),
 }
@@ -213,17 +213,36 @@ impl Expr {
         let unaffected =
             |part: Expr| variables.iter().all(|&variable| !part.depends_on(variable)).then_some(part);
         // What was rebuilt may also have become a part of one of the values, which a mask does not harm.
-        self.rewrite(&mut done, &unaffected, &|part| match part.head {
+        self.rewrite(&mut done, &unaffected, &|part| part.with_mask(mask))
+    }
+
+    /// Where `mask` is false, no part of it reaches memory or fails.
+    pub fn masked(self, mask: Expr) -> Expr {
+        let unaffected = |part: Expr| (!part.has.load && !part.has.check).then_some(part);
+        self.rewrite(&mut HashMap::new(), &unaffected, &|part| part.with_mask(mask))
+    }
+
+    fn with_mask(self, mask: Expr) -> Expr {
+        match self.head {
             Head::Load(_) | Head::Read(_) | Head::Check(_) if mask.as_bool() != Some(true) => {
-                part.with([&[mask & part.operands[0]], &part.operands[1..]].concat())
+                self.with([&[mask & self.operands[0]], &self.operands[1..]].concat())
             }
-            _ => part,
-        })
+            _ => self,
+        }
     }
 
     pub fn substitute(self, variables: &[Expr], values: &[Expr]) -> Expr {
         self.substitute_where(true.into(), variables, values)
     }
+}
+
+pub fn sizes(counters: &[Expr]) -> Vec<Expr> {
+    counters.iter().map(|counter| counter.size()).collect()
+}
+
+/// How often loops over these counters run.
+pub fn steps(counters: &[Expr]) -> Expr {
+    product(&sizes(counters))
 }
 
 /// Each distinct part of `roots`, operands first. It looks inside only those that `enters` accepts.
@@ -255,8 +274,8 @@ impl Node {
         let mut variables = Vec::from_iter(operands.iter().flat_map(|operand| operand.variables.clone()));
         match &head {
             Head::Counter(number) | Head::Local(number) => variables.push(*number),
-            Head::Fold(shape) => {
-                let bound = &operands[..shape.bound()];
+            Head::Fold(layout) => {
+                let bound = &operands[..layout.bound()];
                 variables.retain(|&number| bound.iter().all(|variable| variable.number() != Some(number)))
             }
             _ => {}

@@ -121,11 +121,11 @@ impl Expr {
         Expr::op("arith.select", &[self, chosen, otherwise], chosen.ty)
     }
 
-    pub fn least(self, other: impl Into<Expr>) -> Expr {
+    pub fn minimum(self, other: impl Into<Expr>) -> Expr {
         self.binary("arith.minsi", other)
     }
 
-    pub fn most(self, other: impl Into<Expr>) -> Expr {
+    pub fn maximum(self, other: impl Into<Expr>) -> Expr {
         self.binary("arith.maxsi", other)
     }
 

@@ -52,7 +52,7 @@ impl<'m> Replacement<'m> {
         let last = sizes
             .iter()
             .zip(steps)
-            .fold(numbers[0], |last, (&size, &step)| last + ((size - 1) * step).most(0));
+            .fold(numbers[0], |last, (&size, &step)| last + ((size - 1) * step).maximum(0));
         let is_empty = sizes.iter().fold(false.into(), |any: Expr, size| any | size.compare("eq", 0));
         let bytes = is_empty.select(0.into(), (last + 1) * layout::element_bytes(ty.element(), 64)? as i64);
         let named = [offset]

@@ -66,7 +66,7 @@ pub fn function<'m>(
     let mut host = Host { collected, fusion: Fusion::of(graph), machine, required: Vec::new() };
     let (mut code, address) = HostCode::for_function();
     code.take_arguments(address, &graph.arguments, types);
-    let buffers = host.block(&mut code, graph);
+    let buffers = host.block(&mut code, graph, &graph.arguments);
     code.check_status();
     for (nth, (buffer, item)) in (0..).zip(buffers.into_iter().zip(&graph.yielded)) {
         code.give(nth, buffer, &item.as_tensor().expect("a function yields tensors").shape);
@@ -75,8 +75,8 @@ pub fn function<'m>(
 }
 
 impl<'m> Host<'_, 'm> {
-    /// Its arguments are bound, and it has a reference to each. Whoever gets what it yields has one too.
-    fn block(&mut self, code: &mut HostCode, block: &Block<'m>) -> Vec<Name> {
+    /// Its arguments are bound, and it has a reference to each of `held`. Whoever gets what it yields has one too.
+    fn block(&mut self, code: &mut HostCode, block: &Block<'m>, held: &[Item]) -> Vec<Name> {
         self.required.push(HashSet::new());
         let steps = Vec::from_iter(block.steps.iter().filter(|step| self.is_needed(step)));
         let mut last_use = HashMap::new();
@@ -85,7 +85,7 @@ impl<'m> Host<'_, 'm> {
         }
         last_use.extend(self.tensors_in(&block.yielded).into_iter().map(|tensor| (tensor, steps.len())));
         let mut ending = vec![Vec::new(); steps.len() + 1];
-        let own = |code: &mut HostCode, ending: &mut [Vec<Tensor>], items: &[Item]| {
+        let hold = |code: &mut HostCode, ending: &mut [Vec<Tensor>], items: &[Item]| {
             for tensor in items.iter().filter_map(|item| item.as_tensor()) {
                 match last_use.get(&tensor) {
                     Some(&position) => ending[position].push(tensor),
@@ -93,14 +93,15 @@ impl<'m> Host<'_, 'm> {
                 }
             }
         };
-        own(code, &mut ending, &block.arguments);
+        hold(code, &mut ending, held);
         for (position, step) in steps.iter().enumerate() {
             let [_, read] = self.tensors_of(step);
-            let (kept, mut spare): (Vec<_>, Vec<_>) =
-                ending[position].iter().partition(|tensor| read.contains(tensor));
+            let (kept, mut spare): (Vec<_>, Vec<_>) = ending[position]
+                .iter()
+                .partition(|tensor| read.contains(tensor) && !matches!(step, Step::If { .. }));
             let results = self.step(code, step, &mut spare);
             kept.into_iter().chain(spare).for_each(|tensor| code.release(tensor));
-            own(code, &mut ending, &results);
+            hold(code, &mut ending, &results);
         }
         let mut spare = ending.pop().unwrap_or_default();
         let yielded = self.hand_over(code, &block.yielded, &mut spare);
@@ -194,8 +195,10 @@ impl<'m> Host<'_, 'm> {
                 let (condition, types) = (self.value(code, *condition), types(results));
                 let names =
                     code.results(results.len(), format_args!("scf.if {condition} -> ({}) {{", list(&types)));
+                // Whichever arm runs has the last use of these, and so may update them in place.
+                let held = Vec::from_iter(spare.drain(..).map(Item::Tensor));
                 for (arm, end) in arms.iter().zip(["} else {", "}"]) {
-                    code.region(&types, |code| self.block(code, arm));
+                    code.region(&types, |code| self.block(code, arm, &held));
                     code.line(end);
                 }
                 code.assign(results, &names);
@@ -205,6 +208,7 @@ impl<'m> Host<'_, 'm> {
                 let (given, [first_types, types]) =
                     (self.hand_over(code, firsts, spare), [firsts, results].map(|it| types(it)));
                 let names = code.results(results.len(), format_args!("\"scf.while\"({}) ({{", list(given)));
+                let checked_before = code.memory.checked_launches;
                 code.scoped(|code| {
                     let yielded = self.entered(code, &blocks[0]);
                     code.line(format_args!(
@@ -213,7 +217,14 @@ impl<'m> Host<'_, 'm> {
                         list([&[Type::int(1)], &types[..]].concat())
                     ));
                 });
-                code.region(&first_types, |code| self.entered(code, &blocks[1]));
+                code.region(&first_types, |code| {
+                    let yielded = self.entered(code, &blocks[1]);
+                    // What a failed kernel leaves could keep the loop going for ever.
+                    if code.memory.checked_launches > checked_before {
+                        code.check_status();
+                    }
+                    yielded
+                });
                 code.line(format_args!("}}) : ({}) -> ({})", list(&first_types), list(&types)));
                 code.assign(results, &names);
                 results.clone()
@@ -231,7 +242,7 @@ impl<'m> Host<'_, 'm> {
         let arguments = names.iter().zip(types(&block.arguments)).map(|(name, ty)| format!("{name}: {ty}"));
         code.line(format_args!("^block({}):", list(arguments)));
         code.assign(&block.arguments, &names);
-        self.block(code, block)
+        self.block(code, block, &block.arguments)
     }
 
     fn require(&mut self, code: &mut HostCode, holds: Expr, message: u32, values: &[Expr]) {
@@ -289,7 +300,7 @@ impl<'m> Host<'_, 'm> {
         {
             return;
         }
-        let dispatch = Dispatch::of(store, output, self.machine);
+        let dispatch = Dispatch::of(store, output, self.machine, &mut self.collected.messages);
         let Collected { kernels, dispatches, numbers, .. } = &mut *self.collected;
         let number = *numbers.entry(dispatch.name.clone()).or_insert(*kernels + dispatches.len());
         code.launch(number, &dispatch, output);

@@ -43,6 +43,8 @@ pub struct Buffers {
     scratch: HashMap<(Type, usize), Array>,
     /// The buffer in which dispatches leave the number of a message.
     status: Option<Name>,
+    /// How many launches so far may do that.
+    pub checked_launches: usize,
 }
 
 pub type HostCode = Code<Buffers>;
@@ -189,6 +191,7 @@ impl HostCode {
         let tensors = [output].into_iter().chain(dispatch.inputs.iter().copied());
         let mut buffers = Vec::from_iter(tensors.map(|tensor| self.buffer(tensor)));
         buffers.extend(dispatch.has_checks.then(|| self.status()));
+        self.memory.checked_launches += usize::from(dispatch.has_checks);
         let mut words = dispatch.grid.to_vec();
         words.extend([1, dispatch.threads, 1, 1, 0].map(Expr::from));
         words.extend(buffers.into_iter().map(|buffer| self.local(buffer, Type::index())));

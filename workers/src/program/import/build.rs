@@ -4,11 +4,12 @@ use super::{Body, Importer};
 use crate::{
     ir::mlir::{self, Type},
     program::{
-        expr::{Expr, at_most, delinearize, linearize, product},
+        expr::{self, Expr, Head, at_most, delinearize, linearize, product},
         graph::{Block, Item, Source, Step, Store, TINY, Tensor, Update, element_bytes, is_free},
     },
     report::Result,
 };
+use std::collections::HashMap;
 
 /// Far more than any memory holds, and little enough that no offset overflows.
 const MAX_ELEMENTS: u64 = 1 << 48;
@@ -112,7 +113,7 @@ impl<'m> Importer<'m> {
     }
 
     pub(super) fn formula(&mut self, counters: &[Expr], element: Expr) -> Tensor {
-        let shape = Vec::from_iter(counters.iter().map(|counter| counter.size()));
+        let shape = expr::sizes(counters);
         let is_free = self.body.is_some() || is_free(element, product(&shape));
         self.add(element.ty, &shape, Source::Formula { counters: counters.into(), element, is_free })
     }
@@ -125,8 +126,28 @@ impl<'m> Importer<'m> {
     pub(super) fn update(&mut self, base: Tensor, store: Store) -> Result<Tensor> {
         self.refuse_in_body()?;
         let result = Tensor::new(base.element, base.shape.clone(), Source::Given, self.origin.clone());
-        self.push(Step::Update(Update { result, base, store }));
+        let (store, staged) = self.staging_reads(base, store);
+        self.push(Step::Update(Update { result, base, store, staged }));
         Ok(result)
+    }
+
+    /// What a store takes from `base` is first put in tensors of its own. Otherwise `base` would have to outlive the
+    /// update, and a loop would copy all of it in each trip.
+    fn staging_reads(&mut self, base: Tensor, store: Store) -> (Store, Vec<Tensor>) {
+        let (counters, exprs) = ([&store.counters[..], &store.colliding].concat(), store.exprs());
+        let is_load = |part: Expr| matches!(part.head, Head::Load(_));
+        let loads = expr::parts(&exprs, |part| part.has.load && !part.has.fold && !is_load(part));
+        let (mut staged, mut replacements) = (Vec::new(), HashMap::new());
+        for element in
+            loads.into_iter().filter(|&it| is_load(it) && !it.depends_on(store.old) && base.feeds(it))
+        {
+            let source = Source::Formula { counters: counters.clone(), element, is_free: false };
+            let tensor = self.add(element.ty, &expr::sizes(&counters), source);
+            replacements.insert(element, tensor.at(&counters));
+            staged.push(tensor);
+        }
+        let unaffected = |part: Expr| (!part.has.load).then_some(part);
+        (store.map(|expr| expr.rewrite(&mut replacements, &unaffected, &|part| part)), staged)
     }
 
     /// `base` with each element of `part` at the place that `place` gives for its indices.
@@ -172,11 +193,19 @@ impl<'m> Importer<'m> {
         if holds.as_bool() == Some(true) {
             return;
         }
-        let message = self.messages.number(message);
-        match &mut self.body {
-            Some(body) => body.failures.push((body.is_reached & !holds, message)),
-            None => self.push(Step::Require { holds, message, values: values.into() }),
-        }
+        let Some(body) = &mut self.body else {
+            let message = self.messages.number(message);
+            return self.push(Step::Require { holds, message, values: values.into() });
+        };
+        // A kernel reports only the number of a message.
+        let fill = |text: String, (nth, value): (usize, &Expr)| {
+            text.replace(
+                &format!("{{{nth}}}"),
+                &value.as_int().map_or("?".into(), |number| number.to_string()),
+            )
+        };
+        let message = self.messages.number(&values.iter().enumerate().fold(message.into(), fill));
+        body.failures.push((body.is_reached & !holds, message));
     }
 
     /// The same, with a message that follows the name of the current op.
@@ -200,6 +229,12 @@ impl<'m> Importer<'m> {
         one.iter().zip(other).map(|(&one, &other)| self.same_size(one, other)).collect()
     }
 
+    pub(super) fn common_shape(&mut self, tensors: &[Tensor]) -> Vec<Expr> {
+        tensors[1..]
+            .iter()
+            .fold(tensors[0].shape.clone(), |shape, other| self.same_shape(&shape, &other.shape))
+    }
+
     /// An integer as the size of an axis.
     pub(super) fn size(&mut self, number: Expr) -> Result<Expr> {
         let mut size = number.to_size();
@@ -209,7 +244,7 @@ impl<'m> Importer<'m> {
             self.push(Step::Let { name: size, value });
         }
         self.require_that(size.compare("sge", 0), "has a size of {0}", &[size]);
-        Ok(size.most(0))
+        Ok(size.maximum(0))
     }
 
     /// The elements of a tensor of a few integers, as indices.

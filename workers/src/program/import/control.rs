@@ -154,7 +154,7 @@ impl<'m> Importer<'m> {
         let distance = end.binary("arith.subi", start).binary("arith.subi", start.like(1.0));
         let trips = distance.binary("arith.divui", step).cast("arith.index_castui", Type::index()) + 1;
         let counter =
-            Expr::counter((is_reached & start.compare(is_below, end)).select(trips, 0.into()).most(0));
+            Expr::counter((is_reached & start.compare(is_below, end)).select(trips, 0.into()).maximum(0));
         let index =
             start.binary("arith.addi", counter.cast("arith.index_cast", start.ty).binary("arith.muli", step));
         let accumulators = Vec::from_iter(firsts.iter().map(|first| Expr::local(first.ty)));

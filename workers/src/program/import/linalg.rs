@@ -83,7 +83,7 @@ impl<'m> Importer<'m> {
     }
 
     fn require_below(&mut self, index: Expr, size: Expr, counters: &[Expr]) -> Result<()> {
-        let (least, most) = index.bound(false).zip(index.bound(true)).ok_or_else(|| self.unknown())?;
+        let (least, most) = index.lower_bound().zip(index.upper_bound()).ok_or_else(|| self.unknown())?;
         let is_empty =
             counters.iter().fold(false.into(), |any: Expr, counter| any | counter.size().compare("eq", 0));
         let is_inside = least.compare("sge", 0) & most.compare("slt", size);
@@ -128,6 +128,6 @@ fn index(expr: affine::Expr, counters: &[Expr]) -> Option<Expr> {
         _ if !at_most(0, left) || !at_most(1, right) => None,
         Operator::Mod => Some(left % right),
         Operator::FloorDiv => Some(left / right),
-        Operator::CeilDiv => Some(left.over(right)),
+        Operator::CeilDiv => Some(left.div_ceil(right)),
     }
 }

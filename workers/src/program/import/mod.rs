@@ -2,6 +2,7 @@
 //!
 //! An op of an upstream dialect that has no formula here, such as one on memrefs or vectors, is left to the host.
 
+mod argmax;
 mod build;
 mod constants;
 mod control;
@@ -38,6 +39,8 @@ const FOREIGN: [&str; 4] = ["stablehlo", "chlo", "tm_tensor", "vhlo"];
 pub struct Rules {
     /// `--math fast`.
     pub is_fast: bool,
+    /// It has come from a front end.
+    pub is_model: bool,
     pub is_gpu: bool,
     /// In kernels.
     pub index_bits: u32,
@@ -115,6 +118,7 @@ impl<'m> Importer<'m> {
             return Err(op.error(format!("with its calls inlined, the program has more than {MAX_OPS} ops")));
         }
         self.origin = Origin::of(op);
+        let earlier_failures = self.body.as_ref().map_or(0, |body| body.failures.len());
         let results = match self.results_of(op) {
             Err(_) if self.body.is_none() && !self.is_foreign(op) => {
                 self.origin = Origin::of(op);
@@ -127,9 +131,23 @@ impl<'m> Importer<'m> {
         }
         for (value, item) in op.results().into_iter().zip(results) {
             let item = self.conform(item, value.ty())?;
+            let item = self.guarded(item, earlier_failures);
             self.values.insert(value, item);
         }
         Ok(())
+    }
+
+    /// In a body the code goes on after a failure. What an op gives then must not reach memory.
+    fn guarded(&mut self, item: Item, earlier_failures: usize) -> Item {
+        let Some(body) = self.body.as_ref().filter(|body| body.failures.len() > earlier_failures) else {
+            return item;
+        };
+        let mask =
+            body.failures[earlier_failures..].iter().fold(body.is_reached, |mask, &(fails, _)| mask & !fails);
+        match item {
+            Item::Scalar(scalar) => Item::Scalar(scalar.masked(mask)),
+            Item::Tensor(tensor) => Item::Tensor(self.define(&tensor.shape, |at| tensor.at(at).masked(mask))),
+        }
     }
 
     fn results_of(&mut self, op: Op<'m>) -> Result<Vec<Item>> {

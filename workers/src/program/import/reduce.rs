@@ -1,10 +1,10 @@
 //! Reductions: which may take their terms in another order, and how long ones are divided.
 
 use super::Importer;
-use crate::program::expr::{Expr, Fold, Head, delinearize, product};
-
-/// A reduction with more steps than this is divided where it may be. lavapipe ends a thread's loops at four times as many.
-const LONG: i64 = 1 << 14;
+use crate::program::{
+    dispatch::LONG_LOOP,
+    expr::{self, Expr, Fold, Head, delinearize},
+};
 
 /// The ops whose operands may be regrouped, and for each what leaves any operand as it is. Those without may take one
 /// twice.
@@ -39,14 +39,18 @@ impl Importer<'_> {
     ) -> Vec<Expr> {
         let (counters, firsts, accumulators) = (counters.to_vec(), firsts.to_vec(), accumulators.to_vec());
         let fold = Fold { counters, accumulators, firsts, nexts: nexts.into(), ..Default::default() };
-        let by_itself = |(nth, together)| self.associative(outer, &fold, nth).unwrap_or(together);
+        let by_itself = |(nth, together)| {
+            self.associative(outer, &fold, nth)
+                .or_else(|| self.place_of_best(outer, &fold, nth))
+                .unwrap_or(together)
+        };
         fold.clone().results().into_iter().enumerate().map(by_itself).collect()
     }
 
     /// Whether floats may be combined in another order. A GPU must, or a long reduction would be left to one thread.
     pub(super) fn may_reorder(&self, counters: &[Expr]) -> bool {
-        let steps = product(&Vec::from_iter(counters.iter().map(|counter| counter.size())));
-        self.rules.is_fast || (self.rules.is_gpu && steps.as_int().is_none_or(|steps| steps > LONG))
+        self.rules.is_fast
+            || (self.rules.is_gpu && expr::steps(counters).as_int().is_none_or(|steps| steps > LONG_LOOP))
     }
 
     /// One result of a fold without items, if that only combines a term with its own accumulator.
@@ -91,18 +95,20 @@ impl Importer<'_> {
 
     /// The results of a fold. A long one first gives a tensor of partial results, which many threads can compute.
     pub(super) fn fold(&mut self, outer: &[Expr], mut fold: Fold) -> Vec<Expr> {
-        let outputs = product(&Vec::from_iter(outer.iter().map(|counter| counter.size())));
+        let outputs = expr::steps(outer);
         let pays = self.rules.is_gpu || outputs.as_int().is_some_and(|outputs| outputs < 16);
         let steps = fold
             .steps()
             .as_int()
-            .filter(|&steps| steps > LONG && fold.any_order && pays && self.body.is_none());
+            .filter(|&steps| steps > LONG_LOOP && fold.any_order && pays && self.body.is_none());
         let Some(steps) = steps else { return fold.results() };
         // Equal pieces keep a contraction one.
-        let length = (LONG / 8..=LONG).rev().find(|length| steps % length == 0).unwrap_or(LONG);
-        let piece = Expr::counter(Expr::from(steps).over(length));
-        let step = Expr::counter((Expr::from(steps) - piece * length).least(length).most(0));
-        let partial = fold.over(vec![step], &delinearize(piece * length + step, &fold.sizes()));
+        let length =
+            (LONG_LOOP / 8..=LONG_LOOP).rev().find(|length| steps % length == 0).unwrap_or(LONG_LOOP);
+        let piece = Expr::counter(Expr::from(steps).div_ceil(length));
+        let step = Expr::counter((Expr::from(steps) - piece * length).minimum(length).maximum(0));
+        let partial =
+            fold.with_counters(vec![step], &delinearize(piece * length + step, &expr::sizes(&fold.counters)));
         let counters = [&[piece], outer].concat();
         fold.terms = partial
             .results()

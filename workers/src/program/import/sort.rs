@@ -30,9 +30,7 @@ impl Combiner {
 impl Importer<'_> {
     /// A stable merge sort of the elements' places. In each pass, a binary search finds what comes to a place.
     pub(super) fn sort(&mut self, inputs: &[Tensor], axis: usize, less: &Combiner) -> Result<Vec<Tensor>> {
-        let shape = inputs[1..]
-            .iter()
-            .fold(inputs[0].shape.clone(), |shape, other| self.same_shape(&shape, &other.shape));
+        let shape = self.common_shape(inputs);
         let (length, index) = (shape[axis], Type::index());
         self.require_that(length.compare("sle", i64::from(i32::MAX)), "cannot sort {0} elements", &[length]);
         let unsorted = self.define(&shape, |at| at[axis].cast("arith.index_cast", Type::int(32)));
@@ -49,14 +47,14 @@ impl Importer<'_> {
             let before = at[axis] % (width * 2);
             let (first, second) = (at[axis] - before, at[axis] - before + width);
             let (first_count, second_count) =
-                ((length - first).least(width), (length - second).least(width).most(0));
+                ((length - first).minimum(width), (length - second).minimum(width).maximum(0));
             let [low, high] = [(); 2].map(|()| Expr::local(index));
             let (middle, is_open) = ((low + high) / 2, low.compare("slt", high));
             let is_too_many = is_less(is_open, second + before - 1 - middle, first + middle);
             let search = Fold {
-                counters: vec![Expr::counter(level + 1)],
+                counters: vec![Expr::counter((level + 1).minimum(32))],
                 accumulators: vec![low, high],
-                firsts: vec![(before - second_count).most(0), before.least(first_count)],
+                firsts: vec![(before - second_count).maximum(0), before.minimum(first_count)],
                 nexts: vec![
                     (is_open & !is_too_many).select(middle + 1, low),
                     (is_open & is_too_many).select(middle, high),

@@ -46,8 +46,9 @@ impl<'m> Importer<'m> {
         for (nth, axis) in op.ints("dimension_map").into_iter().enumerate() {
             let index = &mut place[axis as usize];
             colliding.push(*index);
-            *index =
-                *index + indices.at(&[at[0], (nth as i64).into()]).cast("arith.index_cast", Type::index());
+            // To `index_put` and to ONNX, a negative one counts from the end.
+            let start = indices.at(&[at[0], (nth as i64).into()]).cast("arith.index_cast", Type::index());
+            *index = *index + start.compare("slt", 0).select(start + base.shape[axis as usize], start);
         }
         let (old, is_inside) = (Expr::local(base.element), self.is_in_range(base, &place));
         let value = self.evaluate(op.blocks()[0], &[updates.at(&at), old], &[])?[0];

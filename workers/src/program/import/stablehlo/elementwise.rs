@@ -158,7 +158,7 @@ fn on_integers(name: &str, is_unsigned: bool, x: &[Expr]) -> Option<Expr> {
         ("not", &[value]) => !value,
         ("negate", &[value]) => zero.binary("arith.subi", value),
         ("sign", &[value]) if is_unsigned => value.binary("arith.minui", one),
-        ("sign", &[value]) => value.least(one).most(minus_one),
+        ("sign", &[value]) => value.minimum(one).maximum(minus_one),
         ("divide", &[whole, by]) => by
             .compare("eq", zero)
             .select(minus_one, whole.binary(if is_unsigned { "arith.divui" } else { "arith.divsi" }, by)),

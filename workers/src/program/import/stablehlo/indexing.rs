@@ -9,7 +9,7 @@ use super::{
 use crate::{
     ir::mlir::{Op, Type},
     program::{
-        expr::{Expr, linearize},
+        expr::{Expr, linearize, sizes},
         graph::{Store, Tensor},
         import::{Importer, build::with, sort::Combiner},
     },
@@ -29,7 +29,7 @@ fn clamped(start: Expr, ty: Type, most: Expr) -> (Expr, Expr) {
             most,
         ),
     };
-    let natural = if ty.is_unsigned() { wide } else { wide.most(wide.like(0.0)) };
+    let natural = if ty.is_unsigned() { wide } else { wide.maximum(wide.like(0.0)) };
     (natural.binary("arith.minui", limit).cast("arith.index_cast", Type::index()), wide.compare("ule", limit))
 }
 
@@ -137,7 +137,7 @@ impl<'m> Importer<'m> {
         let (at, offset_axes) = (Expr::counters(&updates.shape), axes(op, "update_window_dims"));
         let (places, offsets) =
             (picked(&at, &other_axes(at.len(), &[&offset_axes])), picked(&at, &offset_axes));
-        self.same_shape(&starts.shape(), &Vec::from_iter(places.iter().map(|place| place.size())));
+        self.same_shape(&starts.shape(), &sizes(&places));
         let batch = starts.on_axes(&places, &axes(op, "scatter_indices_batching_dims"));
         let window_axes = other_axes(rank, &[&axes(op, "inserted_window_dims"), &batching]);
         let mut place = scattered(rank, &[(&window_axes, &offsets), (&batching, &batch)]);

@@ -46,7 +46,7 @@ impl<'m> Importer<'m> {
             let numbers = if each == 2 { words.chunks(2).map(join).collect() } else { words.to_vec() };
             choose(place % each, &numbers).cast("arith.trunci", element)
         });
-        let [low, high] = counter(product(&shape).over(each));
+        let [low, high] = counter(product(&shape).div_ceil(each));
         Ok(vec![self.define(&state.shape, |at| choose(at[0], &[key, low, high])), bits])
     }
 }

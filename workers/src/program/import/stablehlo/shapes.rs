@@ -66,7 +66,7 @@ impl<'m> Importer<'m> {
                 for axis in 0..starts.len() {
                     let [length, stride] =
                         [limits[axis] - starts[axis], strides[axis]].map(|number| self.size(number));
-                    shape.push(length?.over(stride?));
+                    shape.push(length?.div_ceil(stride?));
                     self.require_within([starts[axis], shape[axis], strides[axis]], input.shape[axis]);
                 }
                 self.define(&shape, |at| {
@@ -143,7 +143,7 @@ impl<'m> Importer<'m> {
 
 /// The length of an axis with `step - 1` gaps between each two elements.
 pub fn dilated(size: Expr, step: Expr) -> Expr {
-    if step.as_int() == Some(1) { size } else { ((size - 1) * step + 1).most(0) }
+    if step.as_int() == Some(1) { size } else { ((size - 1) * step + 1).maximum(0) }
 }
 
 /// A list of `rank` indices, of which each part gives those on its axes. The others are 0.

@@ -1,4 +1,4 @@
-//! CHLO's functions of floats. `jax.export` spells these out itself, and `jax.jit(f).lower()` leaves them.
+//! CHLO's functions of floats. `jax.export` gives each a decomposition, and other producers leave them as they are.
 
 use super::convert::bits_of;
 use crate::program::expr::Expr;

@@ -59,9 +59,7 @@ impl<'m> Importer<'m> {
 
     pub(super) fn hlo_reduce(&mut self, op: Op<'m>, operands: &[Tensor]) -> Result<Vec<Tensor>> {
         let (inputs, firsts) = operands.split_at(operands.len() / 2);
-        let shape = inputs[1..]
-            .iter()
-            .fold(inputs[0].shape.clone(), |shape, other| self.same_shape(&shape, &other.shape));
+        let shape = self.common_shape(inputs);
         let (at, mut reduced) = (Expr::counters(&shape), axes(op, "dimensions"));
         reduced.sort();
         let (outer, terms) =

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     ir::mlir::{Op, Type},
     program::{
-        expr::{Expr, Fold, at_most, linearize},
+        expr::{self, Expr, Fold, at_most, linearize},
         graph::{Item, Tensor},
         import::{Importer, sort::Combiner},
     },
@@ -47,7 +47,7 @@ impl Window {
     /// How often it fits in an axis.
     fn count(self, size: Expr) -> Expr {
         let room = dilated(size, self.input_step) + self.low + self.high - dilated(self.size, self.step);
-        (room + self.stride).most(0) / self.stride
+        (room + self.stride).maximum(0) / self.stride
     }
 
     fn is_plain(self) -> bool {
@@ -146,7 +146,7 @@ impl<'m> Importer<'m> {
             .or_else(|| self.callee(op, "called_computations")?.body())
             .ok_or_else(|| self.unknown())?;
         if let (&[input], Some((axis, is_reversed))) = (inputs, scanned_axis(&windows, &inputs[0].shape))
-            && self.rules.is_fast
+            && self.body.is_none()
             && region
                 .arguments()
                 .first()
@@ -158,9 +158,7 @@ impl<'m> Importer<'m> {
             let scanned = self.scan(input, axis, is_reversed, &combine)?;
             return Ok(vec![self.define(&input.shape, |at| combine.apply(&[first], &[scanned.at(at)]))]);
         }
-        let shape = inputs[1..]
-            .iter()
-            .fold(inputs[0].shape.clone(), |shape, other| self.same_shape(&shape, &other.shape));
+        let shape = self.common_shape(inputs);
         let [outer, inner] = self.window_counters(&windows, &shape)?;
         let [places, lows, steps] = in_windows(&windows, &outer, &inner);
         let term = |(&input, &first): (&Tensor, &Tensor)| {
@@ -176,7 +174,7 @@ impl<'m> Importer<'m> {
             self.lists(op, ["window_dimensions", "window_strides", "padding"], &[])?;
         let windows = Window::all(&sizes, [strides.clone(), Vec::new(), Vec::new(), padding]);
         let [outer, inner] = self.window_counters(&windows, &input.shape)?;
-        self.same_shape(&source.shape, &Vec::from_iter(outer.iter().map(|counter| counter.size())));
+        self.same_shape(&source.shape, &expr::sizes(&outer));
         let [select, scatter] = [0, 1].map(|nth| op.regions()[nth].blocks()[0]);
         let (none, number) =
             (Expr::int(Type::int(32), -1), linearize(&inner, &sizes).cast("arith.index_cast", Type::int(32)));
