@@ -7,7 +7,7 @@ PYTEST := $(VENV)/pytest --numprocesses=auto
 PREFIX ?= $(HOME)/.local
 BINARIES := target/release
 
-.PHONY: bench demo fleet-demo test test-models test-upgrade check-deploy deb conformance fuzz lint install install-build-rules release debug setup test-setup
+.PHONY: bench bench-models demo fleet-demo test test-models test-upgrade check-deploy deb conformance fuzz lint install install-build-rules release debug setup test-setup
 
 demo: release $(VENV)/.installed
 	scripts/demo.sh target/release
@@ -49,6 +49,10 @@ check-deploy: debug
 bench: release test-setup
 	scripts/setup.sh --bench
 	$(VENV)/python -m bench $(if $(CORPUS),--corpus="$(CORPUS)") $(ROWS)
+
+# Whole models beside IREE and ONNX Runtime. FOLDER holds resnet18/model.onnx and minilm/model.onnx.
+bench-models: release test-setup
+	$(MODELS)/python -m bench.models "$(or $(FOLDER),$(error say where the models are: make bench-models FOLDER=...))"
 
 lint: test-setup
 	cargo fmt --check

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from . import fleet, generated_code, hits, misses, triton_kernels, units
-from .measure import Bench
+from .measure import HEADING, Bench
 
 GROUPS = {
     "hit": hits.whole_process,
@@ -40,7 +40,7 @@ def main() -> None:
         parser.error(f"there is no group {', '.join(unknown)}")
     binaries, corpus = arguments.binaries.resolve(), arguments.corpus and arguments.corpus.resolve()
 
-    print("| What | kiln | Peer | Result | Goal | Met |\n|---|---|---|---|---|---|", flush=True)
+    print(HEADING, flush=True)
     for name in arguments.groups or GROUPS:
         with tempfile.TemporaryDirectory(prefix="kiln-bench") as folder, ExitStack() as cleanup:
             os.chdir(folder)

@@ -15,6 +15,8 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("XDG_DATA_HOME", Path.home() / ".local/share")) / "kiln"
 
+HEADING = "| What | kiln | Peer | Result | Goal | Met |\n|---|---|---|---|---|---|"
+
 Command = list[str | Path]
 
 

@@ -55,6 +55,14 @@ def test_an_imported_model_gives_onnx_runtimes_results(check, tmp_path, batch):
     check(imported(path), [X], expected(path))
 
 
+@pytest.mark.parametrize("batch", [2, "batch"])
+def test_irees_input_form_gives_onnx_runtimes_results(check, tmp_path, batch):
+    path, iree = network(tmp_path / "model.onnx", batch=batch), harness.ROOT / "target/python/iree/bin/iree-compile"
+    text = harness.tool(iree, imported(path), "--compile-to=input")
+    assert "hal.tensor.import" in text
+    check(text.replace("\n", "\r\n"), [X], expected(path))
+
+
 def test_python_takes_the_file_and_the_command_says_how_to_import_it(command, tmp_path):
     path = network(tmp_path / "model.onnx")
     np.testing.assert_allclose(kiln.load(path).main(X), expected(path)[0], 1e-5)

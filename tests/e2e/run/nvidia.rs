@@ -26,6 +26,29 @@ fn the_driver_gets_pointers_then_constants() {
 }
 
 #[test]
+fn a_program_launches_through_the_driver() {
+    let daemon = daemon();
+    let launch = "gpu.launch_func @kernels::@saxpy blocks in (%one, %one, %one) threads in (%all, %one, %one) \
+                  args(%a : f32, %x : memref<?xf32>, %y : memref<?xf32>)";
+    let twice = format!(
+        "module attributes {{gpu.container_module}} {{
+           {SAXPY}
+           func.func @twice(%a: f32, %x: memref<?xf32>, %y: memref<?xf32>) {{
+             %one = arith.constant 1 : index
+             %all = arith.constant 64 : index
+             {launch}
+             {launch}
+             return
+           }}
+         }}"
+    );
+    daemon.write("k.mlir", twice);
+    let run = kiln(&daemon, &format!("{RUN} --entry twice")).ok();
+    assert_eq!(run.text(), "device 70, grid 1,1,1, block 64,1,1, shared 0\n".repeat(2));
+    assert_eq!(npy::read::<f32>(&daemon, "out/2.npy", &[4]), [14.0, 18.0, 22.0, 10.0]);
+}
+
+#[test]
 fn dynamic_workgroup_memory_needs_a_size() {
     let daemon = daemon();
     kiln(&daemon, "compile k.mlir -t sm_80 -o k.ptx --manifest k.json").ok();

@@ -28,6 +28,7 @@ mod network;
 mod own_daemon;
 mod pinned;
 mod processes;
+mod programs;
 mod relay;
 mod stalls;
 mod store;

@@ -17,7 +17,7 @@ def test_program_is_right_or_refused(kiln, file, level):
     command = kiln.command("run", file, "-t", "cpu", "--entry=main", level)
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     if done.returncode:
-        assert REFUSAL.match(done.stderr) or "is host code that launches kernels" in done.stderr
+        assert REFUSAL.match(done.stderr)
     else:
         assert done.stdout.splitlines() == re.findall(r"// CHECK: (.*)", file.read_text())
 

@@ -4,6 +4,7 @@
 //! is the same for a module's text and its binary form. Messages about it name *anchors*, which a
 //! [`SourceMap`] turns into places in each requester's own file.
 
+mod iree_input;
 pub mod lexer;
 mod limits;
 pub mod llvm_ir;
@@ -58,6 +59,9 @@ pub fn make(mut input: Vec<u8>, request: &Request) -> Result<Made> {
         (Language::Mlir, _) if request.kind == Kind::Program && model::is_model(&input) => {
             let (unit, weights) = model::split(input);
             return Ok(Made::Model(unit, weights));
+        }
+        (Language::Mlir, _) if request.kind == Kind::Program => {
+            mlir_ir::make(iree_input::respell(input), request)?
         }
         (Language::Mlir, _) => {
             let is_model = model::is_model(&input[..input.len().min(SNIFFED_BYTES)]);

@@ -158,9 +158,19 @@ fn is_for_a_program(module: &[u8], args: &Args, target: &Target) -> bool {
     let has = |words: &[&str]| words.iter().any(|word| memmem::find_iter(module, word).any(is_code));
     let has_kernels = has(&["gpu.func", "gpu.launch", "hal.interface", "spirv.module"])
         || has(&["\0gpu\0", "\0hal\0", "\0spirv\0"]);
-    let is_model =
-        || has(&["stablehlo.", "chlo.", "!torch.", "tm_tensor.", "\0vhlo\0", "\0stablehlo\0", "\0torch\0"]);
-    (is_bytecode || has(&["func.func"]))
+    let is_model = || {
+        has(&[
+            "stablehlo.",
+            "chlo.",
+            "!torch.",
+            "tm_tensor.",
+            "util.func",
+            "\0vhlo\0",
+            "\0stablehlo\0",
+            "\0torch\0",
+        ])
+    };
+    (is_bytecode || has(&["func.func", "util.func"]))
         && !has_kernels
         && (!args.arguments.is_empty() || target.family() != Family::Cpu || is_model())
 }

@@ -33,7 +33,9 @@ impl<'m> Importer<'m> {
                     this.region(blocks[nth], items)
                 })
             }
-            "scf.execute_region" if pays && op.blocks().len() == 1 => self.region(op.blocks()[0], Vec::new()),
+            "scf.execute_region" if (pays || has_tensors(op)) && op.blocks().len() == 1 => {
+                self.region(op.blocks()[0], Vec::new())
+            }
             _ => Err(self.unknown()),
         }
     }
