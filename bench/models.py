@@ -10,12 +10,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import kiln
 import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
-
-import kiln
 
 from .measure import HEADING, ROOT, Bench, Command, Daemon, medians, process_time, row, run, time_ratio, timed
 

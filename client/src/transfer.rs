@@ -31,6 +31,7 @@ pub struct Receipt {
     pub units_compiled: u32,
 }
 
+#[allow(clippy::large_enum_variant)]
 pub enum Wanted<'a> {
     Compile(&'a Module, Build),
     Fetch(&'a str),

@@ -48,6 +48,7 @@ fn golden_keys() {
         abi: String::new(),
         workgroup_size: vec![8, 4],
         allow_function_features: true,
+        ..Default::default()
     };
     let (target, kind) = ("cpu:x86-64-v3,-fma,+aes".into(), "so".into());
     let full =
@@ -61,7 +62,12 @@ fn golden_keys() {
 #[test]
 fn every_option_kind_and_neighbouring_target_has_its_own_key() {
     let cpu = |change: fn(&mut Options)| build("cpu:x86-64", change);
+    let program = |change: fn(&mut Options)| Build { kind: "program".into(), ..build("sm_80", change) };
     let mut builds = vec![
+        program(|o| o.math = "fast".into()),
+        program(|o| o.math = "exact".into()),
+        program(|o| o.host = "cpu:x86-64-v3".into()),
+        program(|o| o.kernels = "cubin".into()),
         cpu(|o| o.opt_level = Some(0)),
         cpu(|o| o.opt_level = Some(2)),
         cpu(|o| o.debug_info = true),

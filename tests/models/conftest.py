@@ -4,10 +4,9 @@ import os
 import sys
 
 import harness
+import kiln
 import numpy as np
 import pytest
-
-import kiln
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 

@@ -7,10 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import harness
+import kiln
 import numpy as np
 import pytest
-
-import kiln
 
 LAYER = harness.ROOT / "examples/layer.mlir"
 X, W = (np.random.default_rng(0).standard_normal(shape).astype("f4") for shape in ((700, 64), (64, 32)))

@@ -1,9 +1,8 @@
 """Host code that launches kernels, and the ops on tensors that only the host runs."""
 
+import kiln
 import numpy as np
 import pytest
-
-import kiln
 
 LAUNCHES = """
 module attributes {gpu.container_module} {
@@ -39,7 +38,8 @@ module attributes {gpu.container_module} {
     %host = memref.alloc(%twice) : memref<?xf32>
     gpu.memcpy %host, %device : memref<?xf32>, memref<?xf32>
     gpu.dealloc %device : memref<?xf32>
-    gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1) threads(%i, %ty, %tz) in (%sx = %twice, %sy = %c1, %sz = %c1) {
+    gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
+        threads(%i, %ty, %tz) in (%sx = %twice, %sy = %c1, %sz = %c1) {
       %old = memref.load %host[%i] : memref<?xf32>
       %new = arith.subf %one, %old : f32
       memref.store %new, %host[%i] : memref<?xf32>
@@ -54,7 +54,8 @@ ASSERTING = """
 func.func @main(%size: index) {
   %c1 = arith.constant 1 : index
   %c50 = arith.constant 50 : index
-  gpu.launch blocks(%i, %by, %bz) in (%gx = %size, %gy = %c1, %gz = %c1) threads(%tx, %ty, %tz) in (%sx = %c1, %sy = %c1, %sz = %c1) {
+  gpu.launch blocks(%i, %by, %bz) in (%gx = %size, %gy = %c1, %gz = %c1)
+      threads(%tx, %ty, %tz) in (%sx = %c1, %sy = %c1, %sz = %c1) {
     %holds = arith.cmpi ult, %i, %c50 : index
     cf.assert %holds, "too many workgroups"
     gpu.terminator

@@ -4,12 +4,11 @@ import re
 
 import jax
 import jax.numpy as jnp
+import kiln
 import numpy as np
 import pytest
 from jax import lax
 from jax.scipy import special
-
-import kiln
 
 random = np.random.default_rng(0)
 

@@ -6,13 +6,12 @@ import sys
 from pathlib import Path
 
 import harness
+import kiln
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
-
-import kiln
 
 X = np.random.default_rng(0).standard_normal((2, 8, 10, 10)).astype("f4")
 

@@ -1,13 +1,12 @@
 """The `torch` dialect and what torch-mlir makes of it, held to PyTorch's own results."""
 
+import kiln
 import numpy as np
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional
 from torch_mlir import fx
-
-import kiln
 
 torch.manual_seed(0)
 
@@ -47,7 +46,7 @@ ENCODER = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True, activation="ge
 CASES = {
     "encoder": (ENCODER, torch.randn(2, 9, 16)),
     "image": (image(), torch.randn(2, 3, 17, 20)),
-    "recurrent": (Function(lambda x, cell=nn.LSTMCell(8, 16): cell(x)), torch.randn(3, 8)),
+    "recurrent": (nn.LSTMCell(8, 16), torch.randn(3, 8)),
     "indexed": (Function(indexed), torch.randn(6, 4), torch.tensor([5, 0, 2, 2, 0])),
     "ordered": (Function(ordered), torch.randn(4, 50)),
     "from-the-end": (Function(lambda x, i: x.index_put((i,), x[:2] * 2)), torch.randn(6, 4), torch.tensor([-1, 1])),

@@ -265,21 +265,19 @@ impl Context {
     }
 
     pub fn write(&self, to: DevicePointer, bytes: &[u8]) -> Result<()> {
-        // SAFETY: both sides hold this many bytes.
         if bytes.is_empty() {
-            Ok(())
-        } else {
-            unsafe { call!(self.driver, cuMemcpyHtoD_v2(to, bytes.as_ptr().cast(), bytes.len())) }
+            return Ok(());
         }
+        // SAFETY: both sides hold this many bytes.
+        unsafe { call!(self.driver, cuMemcpyHtoD_v2(to, bytes.as_ptr().cast(), bytes.len())) }
     }
 
     pub fn read(&self, from: DevicePointer, bytes: &mut [u8]) -> Result<()> {
-        // SAFETY: both sides hold this many bytes.
         if bytes.is_empty() {
-            Ok(())
-        } else {
-            unsafe { call!(self.driver, cuMemcpyDtoH_v2(bytes.as_mut_ptr().cast(), from, bytes.len())) }
+            return Ok(());
         }
+        // SAFETY: both sides hold this many bytes.
+        unsafe { call!(self.driver, cuMemcpyDtoH_v2(bytes.as_mut_ptr().cast(), from, bytes.len())) }
     }
 
     pub fn copy(&self, to: DevicePointer, from: DevicePointer, bytes: usize) -> Result<()> {
@@ -287,12 +285,11 @@ impl Context {
             .driver
             .cuMemcpyDtoD_v2
             .ok_or_else(|| Error::machine("the NVIDIA driver lacks cuMemcpyDtoD_v2"))?;
-        // SAFETY: both sides hold this many bytes.
         if bytes == 0 {
-            Ok(())
-        } else {
-            self.driver.check("cuMemcpyDtoD_v2", unsafe { copy(to, from, bytes) })
+            return Ok(());
         }
+        // SAFETY: both sides hold this many bytes.
+        self.driver.check("cuMemcpyDtoD_v2", unsafe { copy(to, from, bytes) })
     }
 }
 

@@ -116,7 +116,8 @@ class Client:
         `torch.export`. It may also be a compiled program, which needs no daemon and has its own target.
         By default there is a thread for each core. `device` is a GPU's number, or a part of its name.
         """
-        name, adapters = None, []
+        name = None
+        adapters: list[_models.Adapter] = []
         if isinstance(model, os.PathLike) or (isinstance(model, str) and model.lower().endswith(".onnx")):
             name, path = os.fsdecode(model), Path(model)
             model = path.read_bytes()

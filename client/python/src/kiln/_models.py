@@ -1,4 +1,4 @@
-"""From a framework's own object to MLIR, by that framework's own exporter. None of them is imported until it is needed."""
+"""From a framework's own object to MLIR, by that framework's own exporter. Each is imported only when it is needed."""
 
 import importlib
 import importlib.util

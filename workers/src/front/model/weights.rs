@@ -13,7 +13,10 @@ use crate::{
     report::Result,
 };
 use bytes::Bytes;
-use std::{collections::HashMap, ops::Range};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    ops::Range,
+};
 
 const PREFIX: &str = "kiln_weight_";
 
@@ -58,10 +61,10 @@ pub fn take(text: &[u8]) -> (Vec<u8>, Vec<Bytes>) {
                 blob.and_then(|blob| blob.text.strip_prefix(b"\"0x")?.strip_suffix(b"\"")?.get(skipped..));
             let is_taken = digits.filter(|digits| is_weight(ty, text, digits.len() / 2)).and_then(|digits| {
                 let start = blob?.start;
-                if !numbers.contains_key(&start) {
+                if let Entry::Vacant(number) = numbers.entry(start) {
                     let mut bytes = vec![0; digits.len() / 2];
                     faster_hex::hex_decode(digits, &mut bytes).ok()?;
-                    numbers.insert(start, weights.len());
+                    number.insert(weights.len());
                     weights.push(Bytes::from(bytes));
                 }
                 edits.push((kind.start..close.start, format!("dense_resource<{PREFIX}{}_", numbers[&start])));
