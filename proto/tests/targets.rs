@@ -73,7 +73,8 @@ fn a_family_makes_only_its_own_kinds() {
     assert_eq!(Kind::for_family("", Family::Rocdl), Ok(Kind::Hsaco));
     assert_eq!(Kind::for_family("CUBIN", Family::Nvvm), Ok(Kind::Cubin));
     assert!(Kind::for_family("ptx", Family::Cpu).unwrap_err().0.contains("it emits obj, so, asm, llvm"));
-    for kind in Kind::ALL {
+    // A program is a shared object too.
+    for kind in Kind::ALL.into_iter().filter(|&kind| kind != Kind::Program) {
         assert_eq!((Kind::from_extension(kind.extension()), kind.name().parse()), (Some(kind), Ok(kind)));
     }
 }

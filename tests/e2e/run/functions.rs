@@ -25,7 +25,7 @@ fn a_result_is_printed_as_its_type_means_it() {
             format!("{shown}\n")
         );
     }
-    kiln(&daemon, "run k.mlir -t cpu --entry pair").fails(2, "returns (i1, i1)");
+    assert_eq!(kiln(&daemon, "run k.mlir -t cpu --entry pair").ok().text(), "true\ntrue\n");
 }
 
 #[test]

@@ -65,8 +65,8 @@ fn the_entry_point_must_be_clear() {
     let run = |flags: &str| kiln(&daemon, &format!("run k.mlir -t cpu {flags}"));
     run("").fails(2, "choose what to run with --entry\n  the entry points are: host_kernel, first\n");
     run("--entry frist").fails(2, "did you mean `first`");
-    run("--entry host").fails(2, "`host` is host code");
-    run("--entry takes").fails(2, "a plain function with arguments");
+    assert_eq!(run("--entry host").ok().text(), "launched\n");
+    run("--entry takes").fails(2, "`takes` takes 1 argument, and got 0");
     run("--entry first --arg 1").fails(2, "takes no --arg");
     assert_eq!(run("--entry host_kernel").ok().text(), "launched\n");
 }

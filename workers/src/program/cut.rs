@@ -2,7 +2,7 @@
 
 use super::{
     IMPORTED, Messages,
-    dispatch::Machine,
+    dispatch::{Machine, Processor, Registers},
     entry,
     host::{self, Collected, launches},
     import::{Importer, Rules},
@@ -42,7 +42,8 @@ pub fn cut(mut module: Module, request: &Request) -> Result<(Partition, Vec<Stri
         Messages::default(),
     );
     let may_end_loops = request.target.family() == Family::Spirv;
-    let machine = if is_gpu { Machine::Gpu { may_end_loops } } else { cpu(request) };
+    let machine =
+        Machine { processor: if is_gpu { Processor::Gpu { may_end_loops } } else { cpu(request) }, is_fast };
     let mut text = String::new();
     for (nth, entry) in entries.iter().enumerate() {
         let (graph, types) = (importer.function(entry.caller)?, entry.caller.signature().0);
@@ -68,7 +69,7 @@ pub fn cut(mut module: Module, request: &Request) -> Result<(Partition, Vec<Stri
         format: PROGRAM_FORMAT,
         manifest: Some(v1::Manifest { functions, left_out: left_out.clone(), ..Default::default() }),
         images: if is_gpu { images } else { Vec::new() },
-        constant_sizes: collected.constants.iter().map(|bytes| bytes.len() as u64).collect(),
+        constant_sizes: collected.constants.all.iter().map(|bytes| bytes.len() as u64).collect(),
         messages: collected
             .messages
             .0
@@ -78,12 +79,12 @@ pub fn cut(mut module: Module, request: &Request) -> Result<(Partition, Vec<Stri
         ..Default::default()
     };
     let plan = Plan { order, program: Some(described), ..Default::default() };
-    Ok((Partition { units, plan, data: link::constants(collected.constants) }, left_out))
+    Ok((Partition { units, plan, data: link::constants(collected.constants.all) }, left_out))
 }
 
-fn cpu(request: &Request) -> Machine {
+fn cpu(request: &Request) -> Processor {
     let (rows, row_bytes) = backend::register_tile(request);
-    Machine::Cpu { rows: rows.into(), row_bytes: row_bytes.into() }
+    Processor::Cpu(Registers { rows: rows.into(), row_bytes: row_bytes.into() })
 }
 
 /// Moves the kernels that the user wrote into a unit, and leaves host code that launches them through the table.

@@ -4,6 +4,7 @@
 //! A dispatch has at most one fold of its own.
 
 use super::{
+    dispatch::{self, Machine, Processor, Registers},
     expr::{Expr, Fold, Head, at_most, linearize, steps},
     graph::{Block, Item, Source, Step, Store, Tensor},
 };
@@ -16,6 +17,10 @@ const MAX_FUSED: usize = 200;
 #[derive(Default)]
 pub struct Fusion {
     stored: HashSet<Tensor>,
+    /// Those whose buffers are passed on whole, and so are in row-major order.
+    passed_on: HashSet<Tensor>,
+    /// The axis that comes last in a buffer, where that is not the tensor's last.
+    innermost: HashMap<Tensor, usize>,
     uses: HashMap<Tensor, Vec<Use>>,
     dispatches: Vec<Dispatch>,
     /// The formula in the place of each load that is fused.
@@ -40,9 +45,12 @@ struct Dispatch {
 }
 
 impl Fusion {
-    pub fn of(function: &Block) -> Fusion {
+    pub fn of(function: &Block, machine: Machine) -> Fusion {
         let mut fusion = Fusion::default();
         fusion.block(function);
+        if let Processor::Cpu(registers) = machine.processor {
+            fusion.choose_orders(function, registers);
+        }
         fusion
     }
 
@@ -64,7 +72,7 @@ impl Fusion {
                 let operands = Vec::from_iter(expr.operands.iter().map(|&operand| self.resolve(operand)));
                 match expr.head {
                     Head::Load(tensor) => {
-                        Expr::read(tensor, operands[0], linearize(&operands[1..], &tensor.shape))
+                        Expr::read(tensor, operands[0], self.offset(tensor, &operands[1..]))
                     }
                     _ => expr.with(operands),
                 }
@@ -72,6 +80,50 @@ impl Fusion {
         };
         self.resolved.insert(expr, result);
         result
+    }
+
+    /// What writes each element of a formula, resolved.
+    pub fn store(&mut self, tensor: Tensor) -> Option<Store> {
+        let Source::Formula { counters, element, .. } = &tensor.source else { return None };
+        Some(Store::plain(
+            self.in_order(tensor, counters),
+            self.offset(tensor, counters),
+            self.resolve(*element),
+        ))
+    }
+
+    /// `values` has one for each axis.
+    fn in_order(&self, tensor: Tensor, values: &[Expr]) -> Vec<Expr> {
+        let mut values = values.to_vec();
+        if let Some(&axis) = self.innermost.get(&tensor) {
+            values[axis..].rotate_left(1);
+        }
+        values
+    }
+
+    fn offset(&self, tensor: Tensor, indices: &[Expr]) -> Expr {
+        linearize(&self.in_order(tensor, indices), &self.in_order(tensor, &tensor.shape))
+    }
+
+    /// Forwards, so that a convolution's channels stay innermost from layer to layer.
+    fn choose_orders(&mut self, block: &Block, registers: Registers) {
+        for step in &block.steps {
+            match step {
+                Step::Define(tensor) if self.is_stored(*tensor) && !self.passed_on.contains(tensor) => {
+                    let Some(store) = self.store(*tensor) else { continue };
+                    let best =
+                        dispatch::innermost(&store, registers, |read| self.innermost.contains_key(&read));
+                    let axis = store.counters.iter().position(|&counter| Some(counter) == best);
+                    let moves =
+                        |&axis: &usize| store.counters[axis + 1..].iter().any(|later| later.is_counter());
+                    self.innermost.extend(axis.filter(moves).map(|axis| (*tensor, axis)));
+                }
+                Step::If { arms: blocks, .. } | Step::While { blocks, .. } => {
+                    blocks.iter().for_each(|inner| self.choose_orders(inner, registers))
+                }
+                _ => {}
+            }
+        }
     }
 
     /// Backwards, so that all users of a tensor are known when it is reached.
@@ -85,7 +137,8 @@ impl Fusion {
                 Step::Update(update)
                     if self.uses.contains_key(&update.result) || self.is_stored(update.result) =>
                 {
-                    self.stored.extend([update.result, update.base].iter().chain(&update.staged));
+                    self.need(Item::Tensor(update.base));
+                    self.stored.extend(update.staged.iter().chain([&update.result]));
                     self.dispatch(&update.store, number);
                 }
                 Step::Update(_) => {}
@@ -109,7 +162,10 @@ impl Fusion {
     /// The host has it: a tensor's buffer, or a scalar's value.
     fn need(&mut self, item: Item) {
         match item {
-            Item::Tensor(tensor) => _ = self.stored.insert(tensor),
+            Item::Tensor(tensor) => {
+                self.stored.insert(tensor);
+                self.passed_on.insert(tensor);
+            }
             Item::Scalar(value) => {
                 for part in super::expr::parts(&[value], |part| part.has.load) {
                     if let Head::Load(tensor) = part.head {

@@ -222,6 +222,11 @@ impl Store {
         [self.mask, self.offset, self.value]
     }
 
+    /// With the counters, for their sizes.
+    pub fn all_exprs(&self) -> Vec<Expr> {
+        [&self.exprs()[..], &self.counters, &self.colliding].concat()
+    }
+
     pub fn map(&self, each: impl FnMut(Expr) -> Expr) -> Store {
         let [mask, offset, value] = self.exprs().map(each);
         Store { mask, offset, value, ..self.clone() }

@@ -1,29 +1,43 @@
 //! The one pool of threads that all programs of a process share. A caller works too, and never waits for a thread to start.
+//!
+//! A model is hundreds of launches, many of them shorter than it takes to wake a thread. So a thread that has finished
+//! one looks out for the next for a while before it sleeps. The pool serves one launch at a time, and any other runs on its
+//! caller's thread meanwhile.
 #![allow(unsafe_code)]
 
 use crate::cpu::STACK_BYTES;
-use rayon_core::{ThreadPool, ThreadPoolBuilder};
 use std::{
-    mem,
+    hint, ptr,
     sync::{
-        Arc, OnceLock,
-        atomic::{AtomicPtr, AtomicU64, Ordering},
+        Mutex, OnceLock,
+        atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::*},
     },
-    thread,
+    thread::{self, Thread},
+    time::{Duration, Instant},
 };
 
 /// Enough turns to even out uneven workgroups, and few enough that tiny ones do not queue for the counter.
 const TURNS_PER_THREAD: u64 = 16;
 
-type Work = dyn Fn(u64) + Sync;
+const WAKEFUL: Duration = Duration::from_micros(300);
 
-struct Job {
-    /// Only whoever has taken a turn may call it.
-    work: &'static Work,
+struct Job<'a> {
+    work: &'a (dyn Fn(u64) + Sync),
     total: u64,
     turn: u64,
+    helpers: usize,
     next: AtomicU64,
-    done: AtomicU64,
+}
+
+#[derive(Default)]
+struct Pool {
+    process: u32,
+    /// Whoever has the lock may post a job.
+    threads: Mutex<Vec<Thread>>,
+    job: AtomicPtr<Job<'static>>,
+    posted: AtomicU64,
+    /// How many threads may be using the job.
+    inside: AtomicUsize,
 }
 
 pub fn cores() -> usize {
@@ -31,56 +45,83 @@ pub fn cores() -> usize {
     *CORES.get_or_init(|| thread::available_parallelism().map_or(1, usize::from))
 }
 
-/// `None` where the system allows no threads. A forked child has none of its parent's, and gets its own.
-fn pool() -> Option<&'static ThreadPool> {
-    static POOL: AtomicPtr<(u32, Option<ThreadPool>)> = AtomicPtr::new(std::ptr::null_mut());
-    let current = POOL.load(Ordering::Acquire);
+/// A forked child has none of its parent's threads, and gets a pool of its own.
+fn pool() -> &'static Pool {
+    static POOL: AtomicPtr<Pool> = AtomicPtr::new(ptr::null_mut());
+    let (current, process) = (POOL.load(Acquire), std::process::id());
     // SAFETY: it is null, or a box that is never freed.
-    if let Some((_, pool)) = unsafe { current.as_ref() }.filter(|(process, _)| *process == std::process::id())
-    {
-        return pool.as_ref();
-    }
-    let builder = ThreadPoolBuilder::new().num_threads(cores() - 1).stack_size(STACK_BYTES);
-    let new = Box::leak(Box::new((
-        std::process::id(),
-        builder.thread_name(|nth| format!("kiln-{nth}")).build().ok(),
-    )));
-    if POOL.compare_exchange(current, new, Ordering::AcqRel, Ordering::Acquire).is_err() {
-        new.1 = None;
-    }
-    pool()
+    unsafe { current.as_ref() }.filter(|pool| pool.process == process).unwrap_or_else(|| {
+        let new = Box::into_raw(Box::new(Pool { process, ..Default::default() }));
+        let _ = POOL.compare_exchange(current, new, AcqRel, Acquire);
+        pool()
+    })
 }
 
 /// Calls `work` once with each number below `total`, on up to so many threads.
 pub fn each(total: u64, threads: usize, work: &(dyn Fn(u64) + Sync)) {
-    let threads = total.min(threads.min(cores()) as u64);
-    let Some(pool) = (threads > 1).then(pool).flatten() else { return (0..total).for_each(work) };
-    // SAFETY: this returns only when all turns are done, and a thread that comes later gets none.
-    let work = unsafe { mem::transmute::<&(dyn Fn(u64) + Sync), &'static Work>(work) };
-    let job = Arc::new(Job {
-        work,
-        total,
-        turn: total.div_ceil(threads * TURNS_PER_THREAD),
-        next: 0.into(),
-        done: 0.into(),
-    });
-    for _ in 1..threads {
-        let job = job.clone();
-        pool.spawn(move || job.take_turns());
+    let helpers = (total.min(threads.min(cores()) as u64) as usize).saturating_sub(1);
+    let free = (helpers > 0).then(pool).and_then(|pool| Some((pool, pool.threads.try_lock().ok()?)));
+    let Some((pool, mut started)) = free else { return (0..total).for_each(work) };
+    // Where the system allows fewer threads, those do all the work.
+    while let nth = started.len()
+        && nth < helpers
+        && let Ok(new) = thread::Builder::new()
+            .name(format!("kiln-{nth}"))
+            .stack_size(STACK_BYTES)
+            .spawn(move || pool.serve(nth))
+    {
+        started.push(new.thread().clone());
     }
+
+    let turn = total.div_ceil((helpers as u64 + 1) * TURNS_PER_THREAD);
+    let job = Job { work, total, turn, helpers, next: 0.into() };
+    pool.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
+    pool.posted.fetch_add(1, SeqCst);
+    started.iter().take(helpers).for_each(Thread::unpark);
     job.take_turns();
-    while job.done.load(Ordering::Acquire) < total {
-        thread::yield_now();
+    pool.job.store(ptr::null_mut(), SeqCst);
+    while !spin_until(|| pool.inside.load(SeqCst) == 0) {
+        thread::sleep(WAKEFUL / 4);
     }
 }
 
-impl Job {
+/// Gives up after a while. Other threads that want this core get it.
+fn spin_until(holds: impl Fn() -> bool) -> bool {
+    let start = Instant::now();
+    while start.elapsed() < WAKEFUL {
+        for _ in 0..64 {
+            if holds() {
+                return true;
+            }
+            hint::spin_loop();
+        }
+        thread::yield_now();
+    }
+    holds()
+}
+
+impl Pool {
+    fn serve(&self, nth: usize) {
+        loop {
+            let seen = self.posted.load(SeqCst);
+            self.inside.fetch_add(1, SeqCst);
+            // SAFETY: whoever has posted it takes it away, and then waits until nobody is inside.
+            let job = unsafe { self.job.load(SeqCst).as_ref() };
+            let is_wanted = job.is_none_or(|job| nth < job.helpers);
+            job.into_iter().filter(|_| is_wanted).for_each(Job::take_turns);
+            self.inside.fetch_sub(1, SeqCst);
+            if !(is_wanted && spin_until(|| self.posted.load(SeqCst) != seen)) {
+                thread::park();
+            }
+        }
+    }
+}
+
+impl Job<'_> {
     fn take_turns(&self) {
-        let starts = std::iter::repeat_with(|| self.next.fetch_add(self.turn, Ordering::Relaxed));
+        let starts = std::iter::repeat_with(|| self.next.fetch_add(self.turn, Relaxed));
         for start in starts.take_while(|&start| start < self.total) {
-            let end = self.total.min(start + self.turn);
-            (start..end).for_each(self.work);
-            self.done.fetch_add(end - start, Ordering::Release);
+            (start..self.total.min(start + self.turn)).for_each(self.work);
         }
     }
 }

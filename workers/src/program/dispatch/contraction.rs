@@ -4,18 +4,19 @@
 //! output[...] = f(sum over depth of left(batch, row, depth) * right(batch, depth, column))
 //! ```
 
-use super::{estimate, loops::flatten, only_fold};
+use super::{count, loops::flatten, only_fold};
 use crate::program::{
     expr::{Expr, Fold, Head},
     graph::Store,
 };
 
-pub struct Contraction {
-    /// A counter each, or 0.
-    pub batch: Expr,
-    pub row: Expr,
-    pub column: Expr,
-    pub depth: Expr,
+pub struct Contraction<Counters = Vec<Expr>> {
+    pub batch: Counters,
+    pub rows: Counters,
+    pub columns: Counters,
+    pub depth: Counters,
+    /// Whether the depth's counters may change places.
+    pub any_order: bool,
     pub left: Expr,
     pub right: Expr,
     pub first: Expr,
@@ -29,7 +30,7 @@ pub struct Contraction {
 impl Contraction {
     pub fn of(store: &Store) -> Option<Contraction> {
         let (_, fold) = only_fold(store)?;
-        let Fold { counters, accumulators, items, firsts, terms, nexts, .. } = &fold;
+        let Fold { counters, accumulators, items, firsts, terms, nexts, any_order } = &fold;
         let (&[term], &[next]) = (&terms[..], &nexts[..]) else { return None };
         let op = |expr: Expr, names: [&str; 2]| match &expr.head {
             Head::Op(name, attrs) if names.contains(name) => Some((*name, attrs.clone())),
@@ -41,38 +42,60 @@ impl Contraction {
             return None;
         }
 
-        let (mut left, mut right) = (term.operands[0], term.operands[1]);
+        let (left, right, sum) = (term.operands[0], term.operands[1], Expr::local(term.ty));
+        let own = Vec::from_iter(store.counters.iter().copied().filter(|counter| counter.is_counter()));
         let only_in = |one: Expr, other: Expr| {
-            Vec::from_iter(
-                store.counters.iter().copied().filter(|&at| one.depends_on(at) && !other.depends_on(at)),
-            )
+            Vec::from_iter(own.iter().copied().filter(|&at| one.depends_on(at) && !other.depends_on(at)))
         };
-        let (mut rows, mut columns) = (only_in(left, right), only_in(right, left));
-        // Columns are the later axes of the output, which lie side by side, unless they are very few.
-        let count = |counters: &[Expr]| {
-            counters.iter().map(|counter| estimate(counter.size())).fold(1, i64::saturating_mul)
-        };
-        let (is_later, is_few) = (rows.last() > columns.last(), |counters: &[Expr]| count(counters) < 4);
-        if (is_later && !is_few(&rows)) || (is_few(&columns) && count(&rows) > count(&columns)) {
-            (left, right, rows, columns) = (right, left, columns, rows);
-        }
-        let others = store.counters.iter().copied().filter(|at| !rows.contains(at) && !columns.contains(at));
-        let groups = [&others.collect(), &rows, &columns, counters];
-        let [batch, row, column, depth] = groups.map(|group| flatten(group));
-        let (old, new) =
-            (groups.map(|group| &group[..]).concat(), [batch.1, row.1, column.1, depth.1].concat());
-
-        let sum = Expr::local(term.ty);
+        let (rows, columns) = (only_in(left, right), only_in(right, left));
+        let batch = own.iter().copied().filter(|at| !rows.contains(at) && !columns.contains(at)).collect();
         let mut with_sum = [(fold.clone().results()[0], sum)].into();
-        let outside =
-            |expr: Expr| expr.rewrite(&mut with_sum, &|part| (!part.has.fold).then_some(part), &|part| part);
-        let store = store.map(outside).map(|expr| expr.substitute(&old, &new));
-        let [left, right, first] = [left, right, firsts[0]].map(|expr| expr.substitute(&old, &new));
-        let (batch, row, column, depth) = (batch.0, row.0, column.0, depth.0);
-        let store = Store { counters: vec![batch, row, column], ..store };
-        Some(Contraction { batch, row, column, depth, left, right, first, ops, sum, store })
+        let store = store
+            .map(|expr| expr.rewrite(&mut with_sum, &|part| (!part.has.fold).then_some(part), &|part| part));
+
+        // Columns are the later axes of the output, which lie side by side, unless they are very few.
+        let place = |counters: &[Expr]| own.iter().rposition(|counter| counters.contains(counter));
+        let turns = (place(&rows) > place(&columns) && count(&rows) >= 4)
+            || (count(&columns) < 4 && count(&rows) > count(&columns));
+        let (depth, any_order, first) = (counters.clone(), *any_order, firsts[0]);
+        let it = Contraction { batch, rows, columns, depth, any_order, left, right, first, ops, sum, store };
+        Some(if turns { it.turned() } else { it })
     }
 
+    /// With each operand in the other's place.
+    pub fn turned(self) -> Contraction {
+        Contraction { rows: self.columns, columns: self.rows, left: self.right, right: self.left, ..self }
+    }
+
+    /// With one counter, or 0, for each kind.
+    pub fn flattened(self) -> Contraction<Expr> {
+        let groups = [self.batch, self.rows, self.columns, self.depth];
+        let flat = groups.each_ref().map(|group| flatten(group));
+        let (old, new) = (groups.concat(), flat.each_ref().map(|(_, values)| &values[..]).concat());
+        let [left, right, first] =
+            [self.left, self.right, self.first].map(|expr| expr.substitute(&old, &new));
+        let [batch, rows, columns, depth] = flat.map(|(counter, _)| counter);
+        let store = Store {
+            counters: vec![batch, rows, columns],
+            ..self.store.map(|expr| expr.substitute(&old, &new))
+        };
+        Contraction {
+            batch,
+            rows,
+            columns,
+            depth,
+            any_order: self.any_order,
+            left,
+            right,
+            first,
+            ops: self.ops,
+            sum: self.sum,
+            store,
+        }
+    }
+}
+
+impl<Counters> Contraction<Counters> {
     /// `sum + left * right`.
     pub fn step(&self, sum: Expr, left: Expr, right: Expr) -> Expr {
         let [(times, times_attrs), (plus, plus_attrs)] = &self.ops;

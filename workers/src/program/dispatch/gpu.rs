@@ -22,8 +22,9 @@ const TILE_DEPTH: i64 = 16;
 
 pub fn write(code: &mut Kernel, store: &Store, workgroup: Expr) -> Geometry {
     let thread = id(code, "thread_id x");
-    let pays = |it: &Contraction| [it.row, it.column].iter().all(|counter| estimate(counter.size()) >= 8);
-    if let Some(contraction) = Contraction::of(store).filter(pays) {
+    let pays =
+        |it: &Contraction<Expr>| [it.rows, it.columns].iter().all(|counter| estimate(counter.size()) >= 8);
+    if let Some(contraction) = Contraction::of(store).map(Contraction::flattened).filter(pays) {
         return contract(code, &contraction, workgroup, thread);
     }
     let is_shared = |(_, fold): &(Expr, Fold)| {
@@ -113,12 +114,12 @@ fn reduce(
 }
 
 /// Both operands go through workgroup memory, a few levels of the depth at a time. Each sum takes its terms in order.
-fn contract(code: &mut Kernel, it: &Contraction, workgroup: Expr, thread: Expr) -> Geometry {
+fn contract(code: &mut Kernel, it: &Contraction<Expr>, workgroup: Expr, thread: Expr) -> Geometry {
     let (ty, tile) = (it.sum.ty, TILE_THREADS.map(|threads| threads * EACH));
-    let grid = [it.batch.size(), it.row.size().div_ceil(tile[0]), it.column.size().div_ceil(tile[1])];
+    let grid = [it.batch.size(), it.rows.size().div_ceil(tile[0]), it.columns.size().div_ceil(tile[1])];
     // One more in each level, so that threads which copy along the depth write to different banks.
     let copies = tile.map(|length| code.array((length + 1) * TILE_DEPTH, ty, WORKGROUP));
-    let sides = [(it.row, it.left), (it.column, it.right)];
+    let sides = [(it.rows, it.left), (it.columns, it.right)];
     in_workgroup(code, workgroup, product(&grid), |code, workgroup| {
         let (place, own) = (delinearize(workgroup, &grid), Expr::counter(THREADS.into()));
         code.set(&[it.batch, own], &[place[0], thread]);
@@ -134,7 +135,7 @@ fn contract(code: &mut Kernel, it: &Contraction, workgroup: Expr, thread: Expr) 
         let first = |&nths: &[i64; 2]| {
             let [row, column] = indices(nths);
             code.scoped(|code| {
-                code.set(&[it.row, it.column], &[clamp(it.row, row), clamp(it.column, column)]);
+                code.set(&[it.rows, it.columns], &[clamp(it.rows, row), clamp(it.columns, column)]);
                 code.value(it.first)
             })
         };
@@ -177,11 +178,14 @@ fn contract(code: &mut Kernel, it: &Contraction, workgroup: Expr, thread: Expr) 
         });
         for (&nths, total) in elements.iter().zip(totals) {
             let [row, column] = indices(nths);
-            code.when(row.compare("slt", it.row.size()) & column.compare("slt", it.column.size()), |code| {
-                code.set(&[it.row, it.column], &[row, column]);
-                code.bind(it.sum, total);
-                store_element(code, &it.store);
-            });
+            code.when(
+                row.compare("slt", it.rows.size()) & column.compare("slt", it.columns.size()),
+                |code| {
+                    code.set(&[it.rows, it.columns], &[row, column]);
+                    code.bind(it.sum, total);
+                    store_element(code, &it.store);
+                },
+            );
         }
     });
     Geometry { kind: "contract", workgroups: product(&grid), threads: THREADS }

@@ -2,13 +2,13 @@
 
 use super::sizes;
 use crate::program::{
-    expr::{self, Expr, Head, delinearize, product},
+    expr::{self, Expr, Fold, Head, delinearize, product},
     graph::Store,
 };
 
-fn divisions(store: &Store) -> Vec<Expr> {
+fn divisions(exprs: &[Expr]) -> Vec<Expr> {
     let is_division = |part: &Expr| matches!(part.head, Head::Quotient | Head::Remainder);
-    expr::parts(&store.exprs(), |_| true).into_iter().filter(is_division).collect()
+    expr::parts(exprs, |_| true).into_iter().filter(is_division).collect()
 }
 
 /// Makes two of each counter that is divided by a factor of its size. All counters are new afterwards, in their order.
@@ -23,7 +23,8 @@ pub fn split(store: &Store) -> Store {
             let times = whole.size().div_exact(divisor).filter(|times| times.as_int() != Some(1))?;
             divisor.is_uniform().then_some((position, times, divisor))
         };
-        let Some((position, times, divisor)) = divisions(&store).into_iter().find_map(splittable) else {
+        let Some((position, times, divisor)) = divisions(&store.exprs()).into_iter().find_map(splittable)
+        else {
             break;
         };
         let [high, low] = [times, divisor].map(Expr::counter);
@@ -37,11 +38,20 @@ pub fn split(store: &Store) -> Store {
 /// Makes one of the last two counters, for as long as that adds no division.
 pub fn join_innermost(store: &Store) -> Store {
     let [outer @ .., _, _] = &store.counters[..] else { return store.clone() };
-    let (pair, before) = (&store.counters[outer.len()..], divisions(store).len());
+    let (pair, before) = (&store.counters[outer.len()..], divisions(&store.exprs()).len());
     let (both, values) = flatten(pair);
     let joined =
         Store { counters: [outer, &[both]].concat(), ..store.map(|expr| expr.substitute(pair, &values)) };
-    if divisions(&joined).len() > before { store.clone() } else { join_innermost(&joined) }
+    if divisions(&joined.exprs()).len() > before { store.clone() } else { join_innermost(&joined) }
+}
+
+/// The same for a fold's counters.
+pub fn join_in_fold(fold: &Fold) -> Fold {
+    let [outer @ .., _, _] = &fold.counters[..] else { return fold.clone() };
+    let (both, values) = flatten(&fold.counters[outer.len()..]);
+    let joined = fold.with_counters([outer, &[both]].concat(), &[outer, &values].concat());
+    let [before, after] = [fold, &joined].map(|it| divisions(&[&it.terms[..], &it.nexts].concat()).len());
+    if after > before { fold.clone() } else { join_in_fold(&joined) }
 }
 
 /// One counter for all of these, and their values in its terms.

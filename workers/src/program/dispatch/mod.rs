@@ -1,9 +1,12 @@
 //! Makes a kernel of a [`Store`]. Its text holds nothing of its place in the module, so equal layers are one unit.
 
+mod approximations;
 mod contraction;
 mod cpu;
 mod gpu;
 mod loops;
+
+pub use cpu::{Registers, innermost};
 
 use super::{
     Messages,
@@ -27,18 +30,27 @@ pub const LONG_LOOP: i64 = 1 << 14;
 
 /// What kernels are shaped for.
 #[derive(Clone, Copy)]
-pub enum Machine {
-    /// A tile of so many rows and bytes in a row fits in its vector registers.
-    Cpu { rows: i64, row_bytes: i64 },
+pub struct Machine {
+    pub processor: Processor,
+    /// `--math fast`.
+    pub is_fast: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Processor {
+    Cpu(Registers),
     /// lavapipe ends all of a thread's loops after 65,535 trips, and says nothing.
-    Gpu { may_end_loops: bool },
+    Gpu {
+        may_end_loops: bool,
+    },
 }
 
 pub struct Dispatch {
     pub name: String,
     /// A `gpu.module`.
     pub text: String,
-    /// Its first binding is the output, and these follow.
+    /// Its first binding is the output, and the inputs follow.
+    pub output: Tensor,
     pub inputs: Vec<Tensor>,
     /// Its last binding is a word, in which it leaves the number of a message if it fails.
     pub has_checks: bool,
@@ -55,7 +67,20 @@ struct Geometry {
     threads: i64,
 }
 
+/// Writes a kernel's body, given the number of its workgroup.
+type Body = Box<dyn FnOnce(&mut Kernel, Expr) -> Geometry>;
+
+/// A kernel that is yet to be written.
+struct Stage {
+    output: Tensor,
+    /// All that its body computes.
+    exprs: Vec<Expr>,
+    body: Body,
+    may_loop_long: bool,
+}
+
 struct Bindings {
+    machine: Machine,
     output: Option<Array>,
     inputs: HashMap<Tensor, Array>,
     status: Option<Array>,
@@ -72,17 +97,54 @@ impl Memory for Bindings {
         let status = code.memory.status.clone().expect("a kernel with checks has it");
         code.store(&status, 0.into(), Expr::int(status.element, message.into()));
     }
+
+    fn array(code: &Kernel, tensor: Tensor) -> Array {
+        code.memory.inputs[&tensor].clone()
+    }
+
+    fn in_place_of(code: &Kernel, expr: Expr) -> Option<Expr> {
+        let Machine { processor, is_fast } = code.memory.machine;
+        approximations::in_place_of(expr, is_fast, matches!(processor, Processor::Cpu(_)))
+    }
 }
 
 impl Dispatch {
-    /// `store` writes to `output`, and its loads have been resolved.
-    pub fn of(store: &Store, output: Tensor, machine: Machine, messages: &mut Messages) -> Dispatch {
-        let store = loops::split(store);
-        let all = [&store.exprs()[..], &store.counters, &store.colliding].concat();
-        let checks_loops = matches!(machine, Machine::Gpu { may_end_loops: true }) && may_loop_long(&store);
-        let has_checks = checks_loops || all.iter().any(|expr| expr.has.check);
-        let inputs = expr::tensors_read(&all);
-        let mut code = Code::new(Bindings { output: None, inputs: HashMap::new(), status: None });
+    /// `store` writes to `output`, and its loads have been resolved. That is the last one's output, and those before it
+    /// make temporaries.
+    pub fn all_for(
+        store: &Store,
+        output: Tensor,
+        machine: Machine,
+        messages: &mut Messages,
+    ) -> Vec<Dispatch> {
+        let stages = match machine.processor {
+            Processor::Cpu(registers) => cpu::stages(store, output, registers),
+            Processor::Gpu { may_end_loops } => {
+                let store = loops::split(store);
+                let (exprs, may_loop_long) = (store.all_exprs(), may_end_loops && may_loop_long(&store));
+                vec![Stage {
+                    output,
+                    exprs,
+                    body: Box::new(move |code, id| gpu::write(code, &store, id)),
+                    may_loop_long,
+                }]
+            }
+        };
+        stages.into_iter().map(|stage| Dispatch::of(stage, machine, messages)).collect()
+    }
+
+    fn of(
+        Stage { output, exprs: mut all, body, may_loop_long }: Stage,
+        machine: Machine,
+        messages: &mut Messages,
+    ) -> Dispatch {
+        let (inputs, has_checks) =
+            (expr::tensors_read(&all), may_loop_long || all.iter().any(|expr| expr.has.check));
+        if let Processor::Cpu(_) = machine.processor {
+            // A vector may reach past an end.
+            all.extend(inputs.iter().map(|input| input.count()));
+        }
+        let mut code = Code::new(Bindings { machine, output: None, inputs: HashMap::new(), status: None });
         let (mut arguments, mut parameters) = (Vec::new(), Vec::new());
         let mut bind = |code: &mut Kernel, count: Expr, element: Type| {
             let length = count.as_int().map_or("?".into(), |count| count.to_string());
@@ -109,13 +171,8 @@ impl Dispatch {
         }
 
         let [x, y] = ["x", "y"].map(|axis| id(&mut code, &format!("block_id {axis}")));
-        let Geometry { kind, workgroups, threads } = match machine {
-            Machine::Cpu { rows, row_bytes } => {
-                cpu::write(&mut code, &store, x + y * GRID_WIDTH, rows, row_bytes)
-            }
-            Machine::Gpu { .. } => gpu::write(&mut code, &store, x + y * GRID_WIDTH),
-        };
-        if checks_loops {
+        let Geometry { kind, workgroups, threads } = body(&mut code, x + y * GRID_WIDTH);
+        if may_loop_long {
             check_loops(&mut code, messages);
         }
         let rest = format!(
@@ -126,7 +183,7 @@ impl Dispatch {
         let name = format!("{kind}_{:.16}", Digest::of(rest.as_bytes()).to_string());
         let text = format!("gpu.module @dispatch {{\ngpu.func @{name}{rest}");
         let grid = [workgroups.minimum(GRID_WIDTH), workgroups.div_ceil(GRID_WIDTH)];
-        Dispatch { name, text, inputs, has_checks, parameters, grid, threads }
+        Dispatch { name, text, output, inputs, has_checks, parameters, grid, threads }
     }
 }
 
@@ -239,4 +296,8 @@ fn is_contiguous(exprs: &[Expr], counter: Expr) -> bool {
 /// A size that is not known counts as large.
 fn estimate(size: Expr) -> i64 {
     size.as_int().unwrap_or(1 << 10)
+}
+
+fn count(counters: &[Expr]) -> i64 {
+    counters.iter().map(|counter| estimate(counter.size())).fold(1, i64::saturating_mul)
 }

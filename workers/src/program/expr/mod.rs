@@ -6,11 +6,13 @@
 mod bounds;
 mod fold;
 mod index;
+mod real;
 mod scalar;
 
 pub use bounds::at_most;
 pub use fold::Fold;
 pub use index::{delinearize, linearize, product};
+pub use real::Real;
 
 use super::graph::Tensor;
 use crate::ir::mlir::{Attr, Type};
@@ -229,6 +231,11 @@ impl Expr {
             }
             _ => self,
         }
+    }
+
+    /// With other expressions for some parts that reach memory.
+    pub fn replace_loads(self, replacements: &mut HashMap<Expr, Expr>) -> Expr {
+        self.rewrite(replacements, &|part| (!part.has.load).then_some(part), &|part| part)
     }
 
     pub fn substitute(self, variables: &[Expr], values: &[Expr]) -> Expr {

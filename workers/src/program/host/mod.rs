@@ -21,9 +21,8 @@ use super::{
     graph::{Block, Item, Origin, Source, Step, Store, Tensor},
 };
 use crate::ir::mlir::Type;
-use bytes::Bytes;
 use std::collections::{HashMap, HashSet};
-use table::HostCode;
+use table::{Constants, HostCode};
 
 /// What the functions of a program share.
 #[derive(Default)]
@@ -33,10 +32,7 @@ pub struct Collected<'m> {
     /// Each distinct one, with the op of its first launch.
     pub dispatches: Vec<(Dispatch, Origin)>,
     numbers: HashMap<String, usize>,
-    /// A constant's buffer is its position here.
-    pub constants: Vec<Bytes>,
-    /// By where their bytes are, since a function that is inlined twice has the same.
-    positions: HashMap<(*const u8, usize), usize>,
+    pub constants: Constants,
     pub foreign: Vec<Foreign<'m>>,
     pub messages: Messages,
 }
@@ -63,14 +59,16 @@ pub fn function<'m>(
     machine: Machine,
     collected: &mut Collected<'m>,
 ) -> String {
-    let mut host = Host { collected, fusion: Fusion::of(graph), machine, required: Vec::new() };
+    let mut host = Host { collected, fusion: Fusion::of(graph, machine), machine, required: Vec::new() };
     let (mut code, address) = HostCode::for_function();
+    code.memory.constants = std::mem::take(&mut host.collected.constants);
     code.take_arguments(address, &graph.arguments, types);
     let buffers = host.block(&mut code, graph, &graph.arguments);
     code.check_status();
     for (nth, (buffer, item)) in (0..).zip(buffers.into_iter().zip(&graph.yielded)) {
         code.give(nth, buffer, &item.as_tensor().expect("a function yields tensors").shape);
     }
+    collected.constants = std::mem::take(&mut code.memory.constants);
     format!("func.func @{name}({address}: index) {{\n{}return\n}}\n", code.finish())
 }
 
@@ -159,7 +157,10 @@ impl<'m> Host<'_, 'm> {
             Item::Tensor(tensor) => {
                 match spare.iter().position(|&other| other == tensor) {
                     Some(position) => _ = spare.remove(position),
-                    None => _ = code.call("retain", &[code.buffer(tensor)]),
+                    None => {
+                        let buffer = code.buffer(tensor);
+                        code.call("retain", &[buffer]);
+                    }
                 }
                 code.buffer(tensor)
             }
@@ -254,16 +255,9 @@ impl<'m> Host<'_, 'm> {
     }
 
     fn define(&mut self, code: &mut HostCode, tensor: Tensor) {
-        let store = tensor.store().map(|store| store.map(|expr| self.fusion.resolve(expr)));
+        let store = self.fusion.store(tensor);
         let buffer = match (&tensor.source, store.as_ref().and_then(|store| reshaped(store, tensor))) {
-            (Source::Data(bytes), _) => {
-                let Collected { constants, positions, .. } = &mut *self.collected;
-                let position = *positions.entry((bytes.as_ptr(), bytes.len())).or_insert_with(|| {
-                    constants.push(bytes.clone());
-                    constants.len() - 1
-                });
-                code.value((position as i64).into())
-            }
+            (Source::Data(_), _) => return,
             (_, Some(same)) => self.hand_over(code, &[Item::Tensor(same)], &mut Vec::new())[0],
             _ => self.allocate(code, tensor),
         };
@@ -300,13 +294,22 @@ impl<'m> Host<'_, 'm> {
         {
             return;
         }
-        let dispatch = Dispatch::of(store, output, self.machine, &mut self.collected.messages);
-        let Collected { kernels, dispatches, numbers, .. } = &mut *self.collected;
-        let number = *numbers.entry(dispatch.name.clone()).or_insert(*kernels + dispatches.len());
-        code.launch(number, &dispatch, output);
-        if number == *kernels + dispatches.len() {
-            dispatches.push((dispatch, output.origin.clone()));
+        let all = Dispatch::all_for(store, output, self.machine, &mut self.collected.messages);
+        let temporaries =
+            Vec::from_iter(all.iter().map(|dispatch| dispatch.output).filter(|&own| own != output));
+        for &temporary in &temporaries {
+            let buffer = self.allocate(code, temporary);
+            code.assign(&[Item::Tensor(temporary)], &[buffer]);
         }
+        for dispatch in all {
+            let Collected { kernels, dispatches, numbers, .. } = &mut *self.collected;
+            let number = *numbers.entry(dispatch.name.clone()).or_insert(*kernels + dispatches.len());
+            code.launch(number, &dispatch);
+            if number == *kernels + dispatches.len() {
+                dispatches.push((dispatch, output.origin.clone()));
+            }
+        }
+        temporaries.into_iter().for_each(|temporary| code.release(temporary));
     }
 }
 

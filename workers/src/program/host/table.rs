@@ -9,6 +9,7 @@ use crate::{
         graph::{Item, Source, Tensor, element_bytes, stored_type},
     },
 };
+use bytes::Bytes;
 use std::collections::HashMap;
 
 /// In the table's order, with how many words each takes. Each gives one.
@@ -36,8 +37,17 @@ pub fn declarations() -> String {
     FUNCTIONS.into_iter().map(declare).collect()
 }
 
+/// Those that the code uses. A constant's buffer is its position.
+#[derive(Default)]
+pub struct Constants {
+    pub all: Vec<Bytes>,
+    /// By where their bytes are, since a function that is inlined twice has the same.
+    positions: HashMap<(*const u8, usize), usize>,
+}
+
 #[derive(Default)]
 pub struct Buffers {
+    pub constants: Constants,
     buffers: HashMap<Tensor, Name>,
     /// Arrays on the stack, by their element and length.
     scratch: HashMap<(Type, usize), Array>,
@@ -52,7 +62,8 @@ pub type HostCode = Code<Buffers>;
 impl Memory for Buffers {
     fn read(code: &mut HostCode, tensor: Tensor, offset: Name) -> Name {
         let offset = code.local(offset, Type::index());
-        code.read(code.buffer(tensor), offset, tensor.element)
+        let buffer = code.buffer(tensor);
+        code.read(buffer, offset, tensor.element)
     }
 
     fn fail(code: &mut HostCode, message: u32) {
@@ -76,8 +87,12 @@ impl HostCode {
         ))
     }
 
-    pub fn buffer(&self, tensor: Tensor) -> Name {
-        self.memory.buffers[&tensor]
+    pub fn buffer(&mut self, tensor: Tensor) -> Name {
+        let Source::Data(bytes) = &tensor.source else { return self.memory.buffers[&tensor] };
+        let Constants { all, positions } = &mut self.memory.constants;
+        let position = *positions.entry((bytes.as_ptr(), bytes.len())).or_insert(all.len());
+        all.extend((position == all.len()).then(|| bytes.clone()));
+        self.value((position as i64).into())
     }
 
     /// Gives scalars their values, and tensors their buffers.
@@ -92,7 +107,8 @@ impl HostCode {
 
     pub fn release(&mut self, tensor: Tensor) {
         if !matches!(tensor.source, Source::Data(_)) {
-            self.call("release", &[self.buffer(tensor)]);
+            let buffer = self.buffer(tensor);
+            self.call("release", &[buffer]);
         }
     }
 
@@ -187,8 +203,8 @@ impl HostCode {
         self.result(format_args!("\"kiln.view\"({}) : ({types}) -> {ty}", list([&[address], sizes].concat())))
     }
 
-    pub fn launch(&mut self, number: usize, dispatch: &Dispatch, output: Tensor) {
-        let tensors = [output].into_iter().chain(dispatch.inputs.iter().copied());
+    pub fn launch(&mut self, number: usize, dispatch: &Dispatch) {
+        let tensors = [dispatch.output].into_iter().chain(dispatch.inputs.iter().copied());
         let mut buffers = Vec::from_iter(tensors.map(|tensor| self.buffer(tensor)));
         buffers.extend(dispatch.has_checks.then(|| self.status()));
         self.memory.checked_launches += usize::from(dispatch.has_checks);

@@ -123,6 +123,25 @@ impl<'m> Importer<'m> {
         self.formula(&counters, element(&counters))
     }
 
+    /// An element, in a sum for each value of `outer`. On the CPU, a padded tensor that many of those read alike gets a
+    /// buffer, so that a convolution's innermost loop has no conditions.
+    pub(super) fn term(&mut self, tensor: Tensor, indices: &[Expr], outer: &[Expr]) -> Expr {
+        let is_unused = |counter: &&Expr| !indices.iter().any(|index| index.depends_on(**counter));
+        let is_reused = !at_most(expr::steps(&Vec::from_iter(outer.iter().filter(is_unused).copied())), 3);
+        match &tensor.source {
+            Source::Formula { element, .. }
+                if element.name() == "arith.select"
+                    && element.has.load
+                    && is_reused
+                    && !self.rules.is_gpu
+                    && self.body.is_none() =>
+            {
+                Expr::load(tensor, true.into(), indices)
+            }
+            _ => tensor.at(indices),
+        }
+    }
+
     pub(super) fn update(&mut self, base: Tensor, store: Store) -> Result<Tensor> {
         self.refuse_in_body()?;
         let result = Tensor::new(base.element, base.shape.clone(), Source::Given, self.origin.clone());
@@ -146,8 +165,7 @@ impl<'m> Importer<'m> {
             replacements.insert(element, tensor.at(&counters));
             staged.push(tensor);
         }
-        let unaffected = |part: Expr| (!part.has.load).then_some(part);
-        (store.map(|expr| expr.rewrite(&mut replacements, &unaffected, &|part| part)), staged)
+        (store.map(|expr| expr.replace_loads(&mut replacements)), staged)
     }
 
     /// `base` with each element of `part` at the place that `place` gives for its indices.

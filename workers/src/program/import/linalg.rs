@@ -32,10 +32,6 @@ impl<'m> Importer<'m> {
             }
             accesses.push(indices);
         }
-        let element = |(item, indices): (&Item, &Vec<Expr>)| {
-            item.as_tensor().map_or_else(|| item.element(), |it| it.at(indices))
-        };
-        let mut arguments = Vec::from_iter(operands.iter().zip(&accesses).map(element));
 
         // Each step of the loops in an output must have an element of its own, and each element a step.
         let first_output = operands.len() - op.results().len();
@@ -53,6 +49,12 @@ impl<'m> Importer<'m> {
             }
         }
 
+        let element = |(item, indices): (&Item, &Vec<Expr>)| match *item {
+            Item::Tensor(tensor) if !reduced.is_empty() => self.term(tensor, indices, &kept),
+            Item::Tensor(tensor) => tensor.at(indices),
+            Item::Scalar(scalar) => scalar,
+        };
+        let mut arguments = Vec::from_iter(operands.iter().zip(&accesses).map(element));
         let firsts = arguments[first_output..].to_vec();
         if !reduced.is_empty() {
             arguments[first_output..].iter_mut().for_each(|argument| *argument = Expr::local(argument.ty));

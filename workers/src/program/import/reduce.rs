@@ -64,7 +64,7 @@ impl Importer<'_> {
         }
         let (mut attrs, is_rounded) = (&attrs[..], own.is_float() && neutral.is_some());
         if self.rules.is_fast && is_rounded {
-            attrs = "fastmath = #arith.fastmath<reassoc, contract>";
+            attrs = "fastmath = #arith.fastmath<contract>";
             first = first.widened();
             term = match term.operands[..] {
                 [left, right] if term.name() == "arith.mulf" => {

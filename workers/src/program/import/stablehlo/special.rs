@@ -1,7 +1,7 @@
 //! CHLO's functions of floats. `jax.export` gives each a decomposition, and other producers leave them as they are.
 
 use super::convert::bits_of;
-use crate::program::expr::Expr;
+use crate::program::expr::{Expr, Real};
 use std::f64::consts::PI;
 
 const MATH: [&str; 10] = [
@@ -80,10 +80,10 @@ fn log_gamma(x: Real) -> Real {
     let positive = x.below(0.5, x.number(1.0) - x, x);
     let z = positive.below(LARGE.into(), positive + f64::from(LARGE), positive);
     let steps = (1..LARGE).fold(positive, |all, step| all * (positive + f64::from(step)));
-    let terms = (0..BERNOULLI.len()).map(|k| BERNOULLI[k] / (2 * k + 1) as f64);
+    let terms = Vec::from_iter((0..BERNOULLI.len()).map(|k| BERNOULLI[k] / (2 * k + 1) as f64));
     let series = (z - 0.5) * z.of("math.log") - z
         + 0.5 * (2.0 * PI).ln()
-        + (x.number(1.0) / (z * z)).polynomial(terms) / z;
+        + (x.number(1.0) / (z * z)).polynomial(&terms) / z;
     let direct = series - positive.below(LARGE.into(), steps, x.number(1.0)).of("math.log");
     let sine = ((x - x.of("math.round")) * PI).of("math.sin").of("math.absf");
     let result = x.below(0.5, x.number(PI.ln()) - sine.of("math.log") - direct, direct);
@@ -94,57 +94,8 @@ fn log_gamma(x: Real) -> Real {
 fn digamma(x: Real) -> Real {
     let (one, positive) = (x.number(1.0), x.below(0.5, x.number(1.0) - x, x));
     let (z, steps) = (positive + f64::from(LARGE), (0..LARGE).map(|step| one / (positive + f64::from(step))));
-    let series =
-        z.of("math.log") - one / (z * 2.0) - (one / (z * z)).polynomial(BERNOULLI.into_iter()) / (z * z);
+    let series = z.of("math.log") - one / (z * 2.0) - (one / (z * z)).polynomial(&BERNOULLI) / (z * z);
     let (direct, fraction) = (steps.fold(series, |sum, step| sum - step), x - x.of("math.round"));
     let reflected = (direct - x.number(PI) / (fraction * PI).of("math.tan")).0;
     x.below(0.5, Real(fraction.0.compare("oeq", x.0.like(0.0)).select(x.0.like(f64::NAN), reflected)), direct)
 }
-
-/// A float, with the operators of one.
-#[derive(Clone, Copy)]
-struct Real(Expr);
-
-impl Real {
-    fn of(self, name: &'static str) -> Real {
-        Real(self.0.unary(name))
-    }
-
-    fn number(self, number: f64) -> Real {
-        Real(self.0.like(number))
-    }
-
-    fn below(self, limit: f64, chosen: Real, otherwise: Real) -> Real {
-        Real(self.0.compare("olt", self.0.like(limit)).select(chosen.0, otherwise.0))
-    }
-
-    /// The constant comes first.
-    fn polynomial(self, factors: impl DoubleEndedIterator<Item = f64>) -> Real {
-        factors.rev().fold(self.number(0.0), |sum, factor| sum * self + factor)
-    }
-}
-
-macro_rules! operator {
-    ($name:ident, $method:ident, $op:literal) => {
-        impl std::ops::$name for Real {
-            type Output = Real;
-
-            fn $method(self, other: Real) -> Real {
-                Real(self.0.binary($op, other.0))
-            }
-        }
-
-        impl std::ops::$name<f64> for Real {
-            type Output = Real;
-
-            fn $method(self, other: f64) -> Real {
-                self.$method(self.number(other))
-            }
-        }
-    };
-}
-
-operator!(Add, add, "arith.addf");
-operator!(Sub, sub, "arith.subf");
-operator!(Mul, mul, "arith.mulf");
-operator!(Div, div, "arith.divf");

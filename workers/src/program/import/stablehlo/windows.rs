@@ -118,14 +118,20 @@ impl<'m> Importer<'m> {
             if reversed.get(axis).is_some_and(|&is| is != 0) { at.size() - 1 - at } else { at }
         };
         let taps = [vec![feature, channel], inner.iter().enumerate().map(tap).collect()].concat();
+        let size = |(window, &size): (&Window, &Expr)| {
+            (dilated(size, window.input_step) + window.low + window.high).maximum(0)
+        };
+        let spatial = Vec::from_iter(windows.iter().zip(&input_shape[2..]).map(size));
+        let shape = scattered(rank, &[(&of_input, &[&input_shape[..2], &spatial].concat())]);
+        let whole = self.define(&shape, |at| padded(input, Expr::zero(input.element), at, &lows, &steps));
+        let outer = scattered(rank, &[(&of_output, &[&[batch, feature][..], &outer].concat())]);
         let factors = [
-            padded(input, Expr::zero(input.element), &places, &lows, &steps),
+            self.term(whole, &places, &[Expr::counter(per_group)]),
             kernel.at(&scattered(rank, &[(&of_kernel, &taps)])),
         ];
         // In the order in which the kernel lies in memory.
         let mut depth = Vec::from_iter(of_kernel[1..].iter().zip([channel].into_iter().chain(inner)));
         depth.sort();
-        let outer = scattered(rank, &[(&of_output, &[&[batch, feature][..], &outer].concat())]);
         Ok(self.sum_of_products(
             op,
             &outer,

@@ -1,5 +1,9 @@
 //! Writes expressions and loops as MLIR's text, for dispatches and for the host. None of it is the user's text.
 
+mod lanes;
+
+pub use lanes::can_be_in_lanes;
+
 use super::{
     expr::{Expr, Fold, Head},
     graph::{Tensor, stored_type},
@@ -27,6 +31,16 @@ pub struct Array {
 pub trait Memory: Sized {
     fn read(code: &mut Code<Self>, tensor: Tensor, offset: Name) -> Name;
     fn fail(code: &mut Code<Self>, message: u32);
+
+    /// A tensor's buffer, for code that has lanes.
+    fn array(_: &Code<Self>, _: Tensor) -> Array {
+        unreachable!("only kernels have lanes")
+    }
+
+    /// What is computed instead of an op.
+    fn in_place_of(_: &Code<Self>, _: Expr) -> Option<Expr> {
+        None
+    }
 }
 
 pub struct Code<M> {
@@ -37,6 +51,7 @@ pub struct Code<M> {
     names: usize,
     /// What has been computed in each open region, and for a fold its results.
     known: Vec<HashMap<Expr, Vec<Name>>>,
+    lanes: Option<lanes::Lanes>,
 }
 
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
@@ -45,7 +60,14 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
 
 impl<M: Memory> Code<M> {
     pub fn new(memory: M) -> Code<M> {
-        Code { start: String::new(), text: String::new(), memory, names: 0, known: vec![HashMap::new()] }
+        Code {
+            start: String::new(),
+            text: String::new(),
+            memory,
+            names: 0,
+            known: vec![HashMap::new()],
+            lanes: None,
+        }
     }
 
     pub fn finish(self) -> String {
@@ -234,6 +256,10 @@ impl<M: Memory> Code<M> {
             return names.clone();
         }
         let names = match Fold::of(expr) {
+            Some(fold) if self.is_vector(expr) => {
+                let firsts = self.vectors(&fold.firsts);
+                self.fold_vectors(&fold, &fold.counters, firsts)
+            }
             Some(fold) => {
                 let firsts = self.values(&fold.firsts);
                 self.fold(&fold, &fold.counters, firsts)
@@ -260,7 +286,13 @@ impl<M: Memory> Code<M> {
     }
 
     fn compute(&mut self, expr: Expr) -> Name {
-        let operands = &expr.operands;
+        let (operands, is_vector) = (&expr.operands, self.is_vector(expr));
+        if let Some(other) = M::in_place_of(self, expr) {
+            return self.operands(&[other], is_vector)[0];
+        }
+        if is_vector && let Some(name) = self.compute_in_lanes(expr) {
+            return name;
+        }
         match &expr.head {
             Head::Constant(value) => self.result(format_args!("arith.constant {value}")),
             Head::Sum(constant, factors) if factors.is_empty() => {
@@ -269,15 +301,16 @@ impl<M: Memory> Code<M> {
             Head::Sum(constant, factors) => {
                 let mut terms = Vec::new();
                 for (&term, &factor) in operands.iter().zip(factors) {
-                    let names = self.values(&[term, factor.into()][..if factor == 1 { 1 } else { 2 }]);
-                    terms.push(self.chain("arith.muli", names));
+                    let names =
+                        self.operands(&[term, factor.into()][..if factor == 1 { 1 } else { 2 }], is_vector);
+                    terms.push(self.chain("arith.muli", names, is_vector));
                 }
-                terms.extend((*constant != 0).then(|| self.value((*constant).into())));
-                self.chain("arith.addi", terms)
+                terms.extend((*constant != 0).then(|| self.operands(&[(*constant).into()], is_vector)[0]));
+                self.chain("arith.addi", terms, is_vector)
             }
             Head::Product => {
-                let factors = self.values(operands);
-                self.chain("arith.muli", factors)
+                let factors = self.operands(operands, is_vector);
+                self.chain("arith.muli", factors, is_vector)
             }
             Head::Quotient => self.op("arith.divui", "", operands, expr.ty),
             Head::Remainder => self.op("arith.remui", "", operands, expr.ty),
@@ -297,8 +330,17 @@ impl<M: Memory> Code<M> {
         }
     }
 
-    fn chain(&mut self, op: &str, indices: Vec<Name>) -> Name {
-        let join = |left, right| self.result(format_args!("{op} {left}, {right} : index"));
+    fn operands(&mut self, exprs: &[Expr], as_vectors: bool) -> Vec<Name> {
+        if as_vectors { self.vectors(exprs) } else { self.values(exprs) }
+    }
+
+    fn spelt(&self, ty: Type, is_vector: bool) -> String {
+        if is_vector { self.vector_type(ty) } else { ty.to_string() }
+    }
+
+    fn chain(&mut self, op: &str, indices: Vec<Name>, is_vector: bool) -> Name {
+        let ty = self.spelt(Type::index(), is_vector);
+        let join = |left, right| self.result(format_args!("{op} {left}, {right} : {ty}"));
         indices.into_iter().reduce(join).expect("it has an operand")
     }
 
@@ -307,7 +349,9 @@ impl<M: Memory> Code<M> {
         if let Some(divisor) = harmless_divisor(name, &operands) {
             operands[1] = divisor;
         }
-        let (names, types) = (list(self.values(&operands)), list(operands.iter().map(|operand| operand.ty)));
+        let is_vector = operands.iter().any(|&operand| self.is_vector(operand));
+        let (names, ty) = (list(self.operands(&operands, is_vector)), self.spelt(ty, is_vector));
+        let types = list(operands.iter().map(|operand| self.spelt(operand.ty, is_vector)));
         self.result(format_args!("\"{name}\"({names}) {{{attrs}}} : ({types}) -> {ty}"))
     }
 }

@@ -1,0 +1,170 @@
+//! Brings operands into the order and the type in which a kernel reads them. A constant is rearranged here and now, and
+//! anything else by a kernel that runs first.
+
+use super::{converted_read, tiles::Tiling};
+use crate::program::{
+    dispatch::{count, is_contiguous},
+    expr::{self, Expr, Head, at_most, linearize},
+    graph::{Source, Store, Tensor, element_bytes},
+};
+use bytes::Bytes;
+use std::{cell::RefCell, collections::HashMap};
+
+/// A constant's bytes, a table of offsets, and for each axis its length and its strides in those two.
+type Arrangement = (*const u8, Vec<i64>, Vec<[i64; 3]>);
+
+thread_local! {
+    /// A weight that many layers use alike has one copy.
+    static PACKED: RefCell<HashMap<Arrangement, Bytes>> = RefCell::default();
+}
+
+/// A right operand of up to so many elements is in the first cache in any order.
+const SMALL: i64 = 4 << 10;
+
+/// Also gives the formulas that must be stored first.
+pub fn prepare(mut tiling: Tiling) -> (Tiling, Vec<Tensor>) {
+    let mut temporaries = Vec::new();
+    let mut stage = |counters: &[Expr], element: Expr| {
+        let (counters, shape) = (counters.to_vec(), expr::sizes(counters));
+        let source = Source::Formula { counters, element, is_free: false };
+        temporaries.push(Tensor::new(element.ty, shape, source, Default::default()));
+        temporaries[temporaries.len() - 1]
+    };
+    let read = |tensor: Tensor, counters: &[Expr]| {
+        Expr::read(tensor, true.into(), linearize(counters, &tensor.shape))
+    };
+    let it = &mut tiling.it;
+    let own = |counters: Vec<Expr>, operand: Expr| {
+        Vec::from_iter(counters.into_iter().filter(|&it| operand.depends_on(it)))
+    };
+
+    let is_steady = |read: Expr| it.depth.iter().all(|&counter| read.operands[1].stride(counter).is_some());
+    it.left = match converted_read(it.left).filter(|&(_, read)| is_steady(read)) {
+        Some((_, read)) if read == it.left => read,
+        // All of the buffer, since windows would repeat it.
+        Some((tensor, inner)) if it.depth.len() > 1 => {
+            let at = Expr::counter(tensor.count());
+            let wide = stage(&[at], replaced(it.left, inner, Expr::read(tensor, true.into(), at)));
+            Expr::read(wide, true.into(), inner.operands[1])
+        }
+        _ => {
+            let counters = own([&it.batch[..], &it.rows, &it.depth].concat(), it.left);
+            read(stage(&counters, it.left), &counters)
+        }
+    };
+    if it.any_order {
+        let stride = |counter: &Expr| {
+            it.left.operands[1].stride(*counter).and_then(Expr::as_int).map_or(i64::MAX, i64::abs)
+        };
+        it.depth.sort_by_key(|counter| std::cmp::Reverse(stride(counter)));
+    }
+
+    let (right, lane) = (tiling.right, tiling.lane);
+    let counters = [&own(it.batch.clone(), right)[..], &[tiling.panel], &it.depth, &[lane]].concat();
+    let is_in_order =
+        converted_read(right).is_some_and(|(_, inner)| inner == right && is_contiguous(&[right], lane));
+    let is_near =
+        count(&it.depth).saturating_mul(count(&it.columns)) <= SMALL || count(&it.rows) <= 2 * tiling.rows;
+    tiling.right =
+        match converted_read(right).and_then(|(_, inner)| Some((inner, rearranged(inner, &counters)?))) {
+            Some((inner, packed)) => replaced(right, inner, packed),
+            None if is_in_order && is_near => right,
+            None => read(stage(&counters, right), &counters),
+        };
+    (tiling, temporaries)
+}
+
+/// Each constant whose neighbours lie far apart along the last counter gets a copy in the order of the loops.
+pub fn with_constants_in_order(store: &Store) -> Store {
+    let (Some(&inner), parts) = (store.counters.last(), expr::parts(&[store.value], |part| part.has.load))
+    else {
+        return store.clone();
+    };
+    let folds = parts.iter().filter_map(|&part| expr::Fold::of(part));
+    let order = [
+        &store.counters[..store.counters.len() - 1],
+        &folds.flat_map(|fold| fold.counters).collect::<Vec<_>>(),
+        &[inner],
+    ]
+    .concat();
+    let in_order = |&read: &Expr| {
+        let Head::Read(tensor) = read.head else { return None };
+        let counters = Vec::from_iter(order.iter().copied().filter(|&counter| read.depends_on(counter)));
+        let is_reused = counters.len() < order.len() && at_most(expr::steps(&counters), tensor.count());
+        let is_far = read.depends_on(inner) && !is_contiguous(&[read], inner);
+        (is_far && is_reused).then(|| Some((read, rearranged(read, &counters)?)))?
+    };
+    let mut replacements = HashMap::from_iter(parts.iter().filter_map(in_order));
+    store.map(|expr| expr.replace_loads(&mut replacements))
+}
+
+fn replaced(expr: Expr, old: Expr, new: Expr) -> Expr {
+    expr.replace_loads(&mut [(old, new)].into())
+}
+
+/// The same element from a new constant, which has one for each value of the counters, in their order. `None` unless this
+/// reads a constant, at an offset that depends on nothing else.
+fn rearranged(read: Expr, counters: &[Expr]) -> Option<Expr> {
+    let (Head::Read(tensor), &[mask, offset]) = (&read.head, &read.operands[..]) else { return None };
+    let (Source::Data(bytes), Some(true)) = (&tensor.source, mask.as_bool()) else { return None };
+    let (sizes, width) = (expr::sizes(counters), element_bytes(tensor.element)? as usize);
+    let lengths = sizes.iter().map(|size| size.as_int()).collect::<Option<Vec<i64>>>()?;
+    // Few counters are not steady, and the offset is worked out for each of their values.
+    let strides =
+        Vec::from_iter(counters.iter().map(|&counter| offset.stride(counter).and_then(Expr::as_int)));
+    let unsteady =
+        Vec::from_iter((0..counters.len()).filter(|&nth| strides[nth].is_none()).map(|nth| counters[nth]));
+    let rest =
+        counters.iter().zip(&strides).fold(offset, |rest, (&counter, by)| rest - counter * by.unwrap_or(0));
+    let shape = expr::sizes(&unsteady);
+    let at = |flat: i64| rest.substitute(&unsteady, &expr::delinearize(flat.into(), &shape)).as_int();
+    let table = (0..expr::steps(&unsteady).as_int()?).map(at).collect::<Option<Vec<i64>>>()?;
+
+    let in_table = linearize(&unsteady, &shape);
+    let axis = |nth: usize| {
+        Some([
+            lengths[nth],
+            strides[nth].unwrap_or(0),
+            in_table.stride(counters[nth]).map_or(Some(0), Expr::as_int)?,
+        ])
+    };
+    let axes = (0..counters.len())
+        .filter(|&nth| counters[nth].is_counter())
+        .map(axis)
+        .collect::<Option<Vec<_>>>()?;
+    let pack = |(_, table, axes): &Arrangement| {
+        let mut packed = Vec::with_capacity(lengths.iter().product::<i64>() as usize * width);
+        let copy = match width {
+            1 => gather::<1>,
+            2 => gather::<2>,
+            4 => gather::<4>,
+            8 => gather::<8>,
+            _ => gather::<16>,
+        };
+        copy(bytes, table, axes, [0, 0], &mut packed);
+        packed.into()
+    };
+    let packed = PACKED
+        .with_borrow_mut(|all| all.entry((bytes.as_ptr(), table, axes)).or_insert_with_key(pack).clone());
+    let new = Tensor::new(tensor.element, sizes, Source::Data(packed), tensor.origin.clone());
+    Some(Expr::read(new, true.into(), linearize(counters, &new.shape)))
+}
+
+fn gather<const WIDTH: usize>(
+    bytes: &[u8],
+    table: &[i64],
+    axes: &[[i64; 3]],
+    [offset, entry]: [i64; 2],
+    packed: &mut Vec<u8>,
+) {
+    let element =
+        |offset: i64, entry: i64| &bytes.as_chunks::<WIDTH>().0[(offset + table[entry as usize]) as usize];
+    match *axes {
+        [] => packed.extend(element(offset, entry)),
+        [[length, by, in_table]] => (0..length)
+            .for_each(|nth| packed.extend_from_slice(element(offset + nth * by, entry + nth * in_table))),
+        [[length, by, in_table], ref rest @ ..] => (0..length).for_each(|nth| {
+            gather::<WIDTH>(bytes, table, rest, [offset + nth * by, entry + nth * in_table], packed)
+        }),
+    }
+}
