@@ -50,9 +50,9 @@ bench: release test-setup
 	scripts/setup.sh --bench
 	$(VENV)/python -m bench $(if $(CORPUS),--corpus="$(CORPUS)") $(ROWS)
 
-# Whole models beside IREE and ONNX Runtime. FOLDER holds resnet18/model.onnx and minilm/model.onnx.
+# Whole models beside IREE and ONNX Runtime. FOLDER holds the models, and ROWS picks some groups of rows.
 bench-models: release test-setup
-	$(MODELS)/python -m bench.models "$(or $(FOLDER),$(error say where the models are: make bench-models FOLDER=...))"
+	$(MODELS)/python -m bench.models "$(or $(FOLDER),$(error say where the models are: make bench-models FOLDER=...))" $(ROWS)
 
 lint: test-setup
 	cargo fmt --check

@@ -44,4 +44,4 @@ if [[ ! -x $tools/models/bin/pip ]]; then
     python=3.13 pip pytorch-cpu=2.10.0
 fi
 ensure $tools/models "$package" ./client/python "${libraries[@]}" jax==0.12.2 jaxlib==0.12.2 \
-  numpy==2.5.5 onnx==1.24.0 onnxruntime==1.32.0 torch-mlir==20261001 $(grep ^pytest scripts/requirements.txt)
+  iree-base-runtime==3.14.0 numpy==2.5.5 onnx==1.24.0 onnxruntime==1.32.0 torch-mlir==20261001 $(grep ^pytest scripts/requirements.txt)

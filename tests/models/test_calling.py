@@ -11,7 +11,7 @@ import kiln
 import numpy as np
 import pytest
 
-LAYER = harness.ROOT / "examples/layer.mlir"
+LAYER = harness.ROOT / "examples/programs/layer.mlir"
 X, W = (np.random.default_rng(0).standard_normal(shape).astype("f4") for shape in ((700, 64), (64, 32)))
 
 SMALL = """
@@ -231,7 +231,7 @@ def test_a_file_that_is_no_whole_program_is_refused(command):
 
 
 def test_a_program_of_format_1_still_runs():
-    """`kiln compile examples/layer.mlir -t TARGET --emit program` made each, for x86-64."""
+    """`kiln compile examples/programs/layer.mlir -t TARGET --emit program` made each, for x86-64."""
     for name in ("program-1-cpu.so", "program-1-spirv.so"):
         np.testing.assert_array_equal(
             kiln.load(harness.ROOT / "tests/fixtures" / name).main(X, W)[1], in_order(X, W)[1]
@@ -242,7 +242,7 @@ def test_a_program_of_format_1_still_runs():
 def test_the_example_in_c(command, tmp_path, compiler):
     program = command.compile(LAYER, "cpu", "program", f"--header={tmp_path}/layer.h").path
     libraries = [f"-L{harness.BINARIES}", f"-Wl,-rpath,{harness.BINARIES}", "-lkiln_runtime", "-fsanitize=leak"]
-    source = harness.ROOT / "examples/c-abi/program.c"
+    source = harness.ROOT / "examples/programs/layer.c"
     harness.tool(*compiler, "-Wall", "-Wextra", "-Werror", f"-I{tmp_path}", source, *libraries, "-o", tmp_path / "main")
     assert harness.tool(tmp_path / "main", program) == "3 rows, and the last has the sum 2048\n"
     missing = subprocess.run([tmp_path / "main", "missing.so"], capture_output=True, text=True)

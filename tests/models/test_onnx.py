@@ -115,4 +115,4 @@ def test_a_daemon_without_the_tool_says_how_to_get_it_and_serves_the_rest(tmp_pa
         model = imported(network(tmp_path / "model.onnx"))
         done = subprocess.run(command.command("run", model, "-t", "cpu"), capture_output=True, text=True)
         assert (done.returncode, "pip install" in done.stderr) == (3, True)
-        command.compile(harness.ROOT / "examples/layer.mlir", "cpu", "program")
+        command.compile(harness.ROOT / "examples/programs/layer.mlir", "cpu", "program")

@@ -6,7 +6,7 @@ use kiln_tests::Daemon;
 
 #[tokio::test]
 async fn the_library_loads_a_program_and_calls_it() {
-    let (daemon, layer) = (Daemon::start(), include_str!("../../../examples/layer.mlir"));
+    let (daemon, layer) = (Daemon::start(), include_str!("../../../examples/programs/layer.mlir"));
     let program = client(&daemon).load(&request(layer, "cpu"), &Options::default()).await.unwrap();
     drop(daemon);
     let (main, x, w) = (program.function("main").unwrap(), [2f32; 3 * 64], [0.5f32; 64 * 32]);

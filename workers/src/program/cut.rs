@@ -21,7 +21,7 @@ use crate::{
     partition::{self, Header, Partition, Unit},
     report::{Failure, Result},
 };
-use kiln_proto::{Family, Math, PROGRAM_FORMAT, v1};
+use kiln_proto::{Cpu, Family, Math, PROGRAM_FORMAT, v1};
 use std::collections::HashSet;
 
 /// Also gives the names of the functions that are left out.
@@ -84,7 +84,11 @@ pub fn cut(mut module: Module, request: &Request) -> Result<(Partition, Vec<Stri
 
 fn cpu(request: &Request) -> Processor {
     let (rows, row_bytes) = backend::register_tile(request);
-    Processor::Cpu(Registers { rows: rows.into(), row_bytes: row_bytes.into() })
+    Processor::Cpu(Registers {
+        rows: rows.into(),
+        row_bytes: row_bytes.into(),
+        has_pairs: request.target.cpu() == Some(Cpu::X86_64),
+    })
 }
 
 /// Moves the kernels that the user wrote into a unit, and leaves host code that launches them through the table.

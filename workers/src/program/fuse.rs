@@ -6,7 +6,7 @@
 use super::{
     dispatch::{self, Machine, Processor, Registers},
     expr::{Expr, Fold, Head, at_most, linearize, steps},
-    graph::{Block, Item, Source, Step, Store, Tensor},
+    graph::{Block, Buffer, Item, Source, Step, Store, Tensor},
 };
 use std::collections::{HashMap, HashSet};
 
@@ -138,7 +138,7 @@ impl Fusion {
                     if self.uses.contains_key(&update.result) || self.is_stored(update.result) =>
                 {
                     self.need(Item::Tensor(update.base));
-                    self.stored.extend(update.staged.iter().chain([&update.result]));
+                    self.stored.insert(update.result);
                     self.dispatch(&update.store, number);
                 }
                 Step::Update(_) => {}
@@ -178,7 +178,8 @@ impl Fusion {
 
     fn define(&mut self, tensor: Tensor, block: usize) {
         let uses = self.uses.remove(&tensor).unwrap_or_default();
-        if let (Source::Formula { counters, element, .. }, [only]) = (&tensor.source, &uses[..])
+        if let (Source::Formula { counters, element, buffer: Buffer::UnlessFused }, [only]) =
+            (&tensor.source, &uses[..])
             && !self.is_stored(tensor)
             && self.may_fuse(tensor, *element, only, block)
         {

@@ -32,17 +32,26 @@ pub struct Definition {
 }
 
 pub enum Source {
-    /// A counter for each axis, and the element there. A *free* one is repeated for each of its users.
+    /// A counter for each axis, and the element there.
     Formula {
         counters: Vec<Expr>,
         element: Expr,
-        is_free: bool,
+        buffer: Buffer,
     },
     /// In row-major order.
     Data(Bytes),
     Undefined,
     /// An argument, or the result of a step.
     Given,
+}
+
+/// Whether a formula gets one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Buffer {
+    /// It is *free*: it is repeated for each of its users.
+    Avoided,
+    UnlessFused,
+    Required,
 }
 
 /// The op in the user's module that something comes from.
@@ -104,8 +113,6 @@ pub struct Update {
     pub result: Tensor,
     pub base: Tensor,
     pub store: Store,
-    /// What the store reads in the place of `base`. These are never fused.
-    pub staged: Vec<Tensor>,
 }
 
 /// For each value of the counters, where the mask holds, the element at `offset` becomes `value`.
@@ -151,7 +158,7 @@ impl Tensor {
     pub fn at_where(self, mask: Expr, indices: &[Expr]) -> Expr {
         match &self.source {
             _ if self.count().as_int() == Some(0) => Expr::zero(self.element),
-            Source::Formula { counters, element, is_free: true } => {
+            Source::Formula { counters, element, buffer: Buffer::Avoided } => {
                 element.substitute_where(mask, counters, indices)
             }
             Source::Undefined => Expr::zero(self.element),

@@ -91,7 +91,8 @@ pub(super) fn length(dtype: Dtype, shape: &[usize]) -> Option<usize> {
     shape.iter().try_fold(dtype.size, |bytes, &size| bytes.checked_mul(size))
 }
 
-/// Memory from C's allocator, which is where the CPU's buffers are.
+/// Memory from C's allocator, which is where the CPU's buffers are. It is aligned by hand, since glibc before 2.38 does
+/// not reuse what `aligned_alloc` gave, and a heap then grows from call to call.
 pub struct Allocation(NonNull<u8>);
 
 // SAFETY: it is only bytes, and owns them.
@@ -101,26 +102,30 @@ unsafe impl Sync for Allocation {}
 
 impl Allocation {
     pub fn new(bytes: usize) -> Result<Allocation> {
-        // SAFETY: the size is a multiple of the alignment.
-        let allocate = |bytes| NonNull::new(unsafe { libc::aligned_alloc(ALIGNMENT, bytes) }.cast());
-        let memory = bytes.max(1).checked_next_multiple_of(ALIGNMENT).and_then(allocate);
+        // SAFETY: any size may be asked for.
+        let allocate = |bytes| NonNull::new(unsafe { libc::malloc(bytes) }.cast());
+        let memory = bytes.checked_add(ALIGNMENT).and_then(allocate);
         memory.map(Allocation).ok_or_else(|| Error::machine(format!("cannot allocate {bytes} bytes")))
     }
 
     pub fn copy_of(bytes: &[u8]) -> Result<Allocation> {
         // SAFETY: the new memory has this many bytes.
         Allocation::new(bytes.len())
-            .inspect(|copy| unsafe { copy.0.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) })
+            .inspect(|copy| unsafe { copy.start().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) })
+    }
+
+    fn start(&self) -> *mut u8 {
+        self.0.as_ptr().map_addr(|address| address.next_multiple_of(ALIGNMENT))
     }
 
     pub fn address(&self) -> u64 {
-        self.0.as_ptr() as u64
+        self.start() as u64
     }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // SAFETY: it came from `aligned_alloc`.
+        // SAFETY: it came from `malloc`.
         unsafe { libc::free(self.0.as_ptr().cast()) }
     }
 }
@@ -144,16 +149,13 @@ impl Tensor {
 
     /// It stays where it is if the tensor moves.
     pub fn as_mut_ptr(&mut self) -> *mut u8 {
-        self.data.0.as_ptr()
+        self.data.start()
     }
 
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: see the field.
         unsafe {
-            slice::from_raw_parts(
-                self.data.0.as_ptr(),
-                self.dtype.size * self.shape.iter().product::<usize>(),
-            )
+            slice::from_raw_parts(self.data.start(), self.dtype.size * self.shape.iter().product::<usize>())
         }
     }
 

@@ -13,6 +13,9 @@ use crate::{
 /// Up to this stride, one wide load and a shuffle are quicker than a load for each lane.
 const MAX_SHUFFLED_STRIDE: i64 = 4;
 
+/// An op of kiln's own, only for lanes. Each `i32` holds two `i16`s, and it adds the products of those.
+pub const DOT_OF_PAIRS: &str = "kiln.dot_of_pairs";
+
 #[derive(Clone)]
 pub struct Lanes {
     lane: Expr,
@@ -132,8 +135,25 @@ impl<M: Memory> Code<M> {
             Head::Counter(_) => Some(self.multiples(1, Type::index())),
             Head::Read(tensor) => Some(self.read_lanes(expr, *tensor)),
             Head::Op("arith.cmpi", _) => self.compare_lanes(expr),
+            Head::Op(DOT_OF_PAIRS, _) => Some(self.dot_of_pairs(&expr.operands)),
             _ => None,
         }
+    }
+
+    /// In the form for which LLVM has `pmaddwd`.
+    fn dot_of_pairs(&mut self, operands: &[Expr]) -> Name {
+        let (word, count) = (Type::int(32), 2 * self.width());
+        let (words, [narrow, wide]) =
+            (self.vector_type(word), [16, 32].map(|bits| format!("vector<{count}xi{bits}>")));
+        let [left, right] = [operands[0], operands[1]].map(|pairs| {
+            let pairs = self.vector(pairs);
+            let halves = self.result(format_args!("vector.bitcast {pairs} : {words} to {narrow}"));
+            self.result(format_args!("arith.extsi {halves} : {narrow} to {wide}"))
+        });
+        let products = self.result(format_args!("arith.muli {left}, {right} : {wide}"));
+        let [even, odd] =
+            [0, 1].map(|first| self.some_lanes(products, (count, word), (first..count).step_by(2)));
+        self.result(format_args!("arith.addi {even}, {odd} : {words}"))
     }
 
     fn multiples(&mut self, factor: i64, element: Type) -> Name {
@@ -179,7 +199,7 @@ impl<M: Memory> Code<M> {
         };
         let (array, start, stored) = (M::array(self, tensor), offset - lane * stride, stored_type(read.ty));
         let length = width * (stride as u64).next_power_of_two() as i64;
-        let load = |code: &mut Self| {
+        let load = |code: &mut Self, start: Expr| {
             let all = code.load_vector(&array, start, length);
             if stride == 1 {
                 all
@@ -191,11 +211,13 @@ impl<M: Memory> Code<M> {
         let is_inside = start.compare("sge", 0) & start.compare("sle", tensor.count() - length);
         let name = if mask.as_bool() == Some(true) && (stride == 1 || at_most(start + length, tensor.count()))
         {
-            load(self)
+            load(self, start)
+        } else if stride == 1 && !self.is_vector(mask) && at_most(length, tensor.count()) {
+            load(self, mask.select(start, 0.into()))
         } else {
             let (condition, ty) = (self.value(is_inside), [self.vector_type(stored)]);
             let name = self.result(format_args!("scf.if {condition} -> {} {{", ty[0]));
-            self.region(&ty, |code| vec![load(code)]);
+            self.region(&ty, |code| vec![load(code, start)]);
             self.line("} else {");
             self.region(&ty, |code| vec![code.load_near_an_end(&array, tensor.count(), start, stride)]);
             self.line("}");

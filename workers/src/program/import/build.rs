@@ -5,7 +5,7 @@ use crate::{
     ir::mlir::{self, Type},
     program::{
         expr::{self, Expr, Head, at_most, delinearize, linearize, product},
-        graph::{Block, Item, Source, Step, Store, TINY, Tensor, Update, element_bytes, is_free},
+        graph::{Block, Buffer, Item, Source, Step, Store, TINY, Tensor, Update, element_bytes, is_free},
     },
     report::Result,
 };
@@ -113,9 +113,16 @@ impl<'m> Importer<'m> {
     }
 
     pub(super) fn formula(&mut self, counters: &[Expr], element: Expr) -> Tensor {
-        let shape = expr::sizes(counters);
-        let is_free = self.body.is_some() || is_free(element, product(&shape));
-        self.add(element.ty, &shape, Source::Formula { counters: counters.into(), element, is_free })
+        let is_free = self.body.is_some() || is_free(element, expr::steps(counters));
+        self.formula_with(if is_free { Buffer::Avoided } else { Buffer::UnlessFused }, counters, element)
+    }
+
+    pub(super) fn formula_with(&mut self, buffer: Buffer, counters: &[Expr], element: Expr) -> Tensor {
+        self.add(
+            element.ty,
+            &expr::sizes(counters),
+            Source::Formula { counters: counters.into(), element, buffer },
+        )
     }
 
     pub(super) fn define(&mut self, shape: &[Expr], element: impl FnOnce(&[Expr]) -> Expr) -> Tensor {
@@ -145,27 +152,25 @@ impl<'m> Importer<'m> {
     pub(super) fn update(&mut self, base: Tensor, store: Store) -> Result<Tensor> {
         self.refuse_in_body()?;
         let result = Tensor::new(base.element, base.shape.clone(), Source::Given, self.origin.clone());
-        let (store, staged) = self.staging_reads(base, store);
-        self.push(Step::Update(Update { result, base, store, staged }));
+        let store = self.staging_reads(base, store);
+        self.push(Step::Update(Update { result, base, store }));
         Ok(result)
     }
 
     /// What a store takes from `base` is first put in tensors of its own. Otherwise `base` would have to outlive the
     /// update, and a loop would copy all of it in each trip.
-    fn staging_reads(&mut self, base: Tensor, store: Store) -> (Store, Vec<Tensor>) {
+    fn staging_reads(&mut self, base: Tensor, store: Store) -> Store {
         let (counters, exprs) = ([&store.counters[..], &store.colliding].concat(), store.exprs());
         let is_load = |part: Expr| matches!(part.head, Head::Load(_));
         let loads = expr::parts(&exprs, |part| part.has.load && !part.has.fold && !is_load(part));
-        let (mut staged, mut replacements) = (Vec::new(), HashMap::new());
+        let mut replacements = HashMap::new();
         for element in
             loads.into_iter().filter(|&it| is_load(it) && !it.depends_on(store.old) && base.feeds(it))
         {
-            let source = Source::Formula { counters: counters.clone(), element, is_free: false };
-            let tensor = self.add(element.ty, &expr::sizes(&counters), source);
-            replacements.insert(element, tensor.at(&counters));
-            staged.push(tensor);
+            replacements
+                .insert(element, self.formula_with(Buffer::Required, &counters, element).at(&counters));
         }
-        (store.map(|expr| expr.replace_loads(&mut replacements)), staged)
+        store.map(|expr| expr.replace_loads(&mut replacements))
     }
 
     /// `base` with each element of `part` at the place that `place` gives for its indices.

@@ -4,11 +4,14 @@ use super::{Form, Importer, build::with};
 use crate::{
     ir::mlir::Type,
     program::{
-        expr::{Expr, Fold},
-        graph::{Item, Tensor},
+        expr::{Expr, Fold, at_most, linearize},
+        graph::{Buffer, Item, Store, Tensor},
     },
     report::Result,
 };
+
+/// A sort starts from runs of 2 to the power of this, or is one run if it has at most twice as many elements.
+const RUN_LEVEL: i64 = 6;
 
 /// What a region makes of two lists of values.
 pub struct Combiner {
@@ -33,8 +36,15 @@ impl Importer<'_> {
         let shape = self.common_shape(inputs);
         let (length, index) = (shape[axis], Type::index());
         self.require_that(length.compare("sle", i64::from(i32::MAX)), "cannot sort {0} elements", &[length]);
-        let unsorted = self.define(&shape, |at| at[axis].cast("arith.index_cast", Type::int(32)));
-        let order = self.doubling(unsorted, length, |order, at, width, level| {
+        let level = if at_most(length, 2 << RUN_LEVEL) { RUN_LEVEL + 1 } else { RUN_LEVEL };
+        let runs = self.sort_runs(
+            inputs,
+            &shape,
+            axis,
+            less,
+            length.as_int().map_or(1 << level, |known| known.clamp(1, 1 << level)).into(),
+        )?;
+        let order = self.doubling(runs, length, level, |order, at, width, level| {
             let place = |mask, within| order.at_where(mask, &with(at, axis, within));
             let is_less = |mask, one: Expr, other: Expr| {
                 let keys = |within| {
@@ -74,6 +84,43 @@ impl Importer<'_> {
         Ok(inputs.iter().map(sorted).collect())
     }
 
+    /// The places of the elements, sorted within each run of this length. An element counts those that come before it.
+    fn sort_runs(
+        &mut self,
+        inputs: &[Tensor],
+        shape: &[Expr],
+        axis: usize,
+        less: &Combiner,
+        run: Expr,
+    ) -> Result<Tensor> {
+        let word = Type::int(32);
+        let (at, which) = (Expr::counters(&with(shape, axis, run)), Expr::counter(shape[axis].div_ceil(run)));
+        let (own, start) = (at[axis], which * run);
+        let count = (shape[axis] - start).minimum(run).maximum(0);
+        let (other, exists) = (Expr::counter(count), own.compare("slt", count));
+        let keys = |mask, within| {
+            Vec::from_iter(inputs.iter().map(|it| it.at_where(mask, &with(&at, axis, start + within))))
+        };
+        let (own_keys, other_keys) = (keys(exists, own), keys(true.into(), other));
+        let comes_before = (other.compare("slt", own) & !less.apply(&own_keys, &other_keys))
+            | (other.compare("sgt", own) & less.apply(&other_keys, &own_keys));
+        let (sum, counters) = (Expr::local(word), [&at[..axis], &at[axis + 1..], &[which, own]].concat());
+        let next = sum.binary("arith.addi", comes_before.cast("arith.extui", word));
+        let counting = Fold {
+            counters: vec![other],
+            accumulators: vec![sum],
+            firsts: vec![Expr::zero(word)],
+            nexts: vec![next],
+            ..Default::default()
+        };
+        let rank = self.formula_with(Buffer::Required, &counters, counting.results()[0]).at(&counters);
+        // A comparison that is no order may leave some places out, and those must be in range too.
+        let unsorted = self.define(shape, |at| at[axis].cast("arith.index_cast", word));
+        let offset = linearize(&with(&at, axis, start + rank.cast("arith.index_cast", Type::index())), shape);
+        let store = Store::plain(counters, offset, (start + own).cast("arith.index_cast", word));
+        self.update(unsorted, Store { mask: exists, ..store })
+    }
+
     /// Each element combined with all before it, or else with all after it.
     pub(super) fn scan(
         &mut self,
@@ -82,7 +129,7 @@ impl Importer<'_> {
         is_reversed: bool,
         combine: &Combiner,
     ) -> Result<Tensor> {
-        self.doubling(input, input.shape[axis], |partial, at, distance, _| {
+        self.doubling(input, input.shape[axis], 0, |partial, at, distance, _| {
             let other = if is_reversed { at[axis] + distance } else { at[axis] - distance };
             let (exists, own) = (other.is_below(input.shape[axis]), partial.at(at));
             let other = partial.at_where(exists, &with(at, axis, other));
@@ -93,15 +140,19 @@ impl Importer<'_> {
         })
     }
 
-    /// A pass for each power of two below `length`. `element` gets the last pass's tensor, indices, that power, and its
+    /// A pass for each power of two from 2^`level` up to `length`. `element` gets the last pass's tensor, indices, that power, and its
     /// logarithm.
     fn doubling(
         &mut self,
         first: Tensor,
         length: Expr,
+        level: i64,
         element: impl Fn(Tensor, &[Expr], Expr, Expr) -> Expr,
     ) -> Result<Tensor> {
-        let firsts = vec![Item::Tensor(first), Item::Scalar(1.into()), Item::Scalar(0.into())];
+        if at_most(length, 1 << level) {
+            return Ok(first);
+        }
+        let firsts = vec![Item::Tensor(first), Item::Scalar((1 << level).into()), Item::Scalar(level.into())];
         let forms = vec![Form::like(first), Form::Scalar(Type::index()), Form::Scalar(Type::index())];
         let goes_on = |_: &mut Self, state: &[Item]| Ok(state[1].element().compare("slt", length));
         let lasts = self.repeat(firsts, forms, goes_on, |this, state| {

@@ -3,6 +3,7 @@
 //! A contraction has its [operands](operands) made ready, and is cut into [tiles]. All else is [rows] of vectors.
 
 mod operands;
+mod pairs;
 mod rows;
 mod sums;
 mod tiles;
@@ -20,6 +21,8 @@ pub struct Registers {
     pub rows: i64,
     /// Those of two vectors.
     pub row_bytes: i64,
+    /// Whether an instruction multiplies [pairs].
+    pub has_pairs: bool,
 }
 
 /// The kernels that carry out a store, of which the last writes its output.
@@ -30,11 +33,13 @@ pub(super) fn stages(store: &Store, output: Tensor, registers: Registers) -> Vec
         let body: Body = Box::new(move |code, id| rows::write(code, &store, id, registers));
         Stage { output, exprs, body, may_loop_long: false }
     };
-    let Some(tiling) = Contraction::of(&loops::split(store)).and_then(|it| Tiling::new(it, registers)) else {
+    let contraction = Contraction::of(&loops::split(store))
+        .map(|it| if registers.has_pairs { pairs::in_pairs(it) } else { it });
+    let Some(tiling) = contraction.and_then(|it| Tiling::new(it, registers)) else {
         return vec![in_rows(store, output)];
     };
     let (tiling, temporaries) = operands::prepare(tiling);
-    let own = |tensor: Tensor| in_rows(&tensor.store().expect("it is a formula"), tensor);
+    let own = |(store, tensor): (Store, Tensor)| in_rows(&store, tensor);
     let exprs = tiling.exprs();
     let last =
         Stage { output, exprs, body: Box::new(move |code, id| tiling.write(code, id)), may_loop_long: false };

@@ -21,14 +21,17 @@ thread_local! {
 /// A right operand of up to so many elements is in the first cache in any order.
 const SMALL: i64 = 4 << 10;
 
-/// Also gives the formulas that must be stored first.
-pub fn prepare(mut tiling: Tiling) -> (Tiling, Vec<Tensor>) {
+/// So many rows of an operand are packed together, so that both sides use whole runs of memory.
+const BAND: i64 = 16;
+
+/// Also gives the temporaries that it reads, each with what writes it.
+pub fn prepare(mut tiling: Tiling) -> (Tiling, Vec<(Store, Tensor)>) {
     let mut temporaries = Vec::new();
     let mut stage = |counters: &[Expr], element: Expr| {
-        let (counters, shape) = (counters.to_vec(), expr::sizes(counters));
-        let source = Source::Formula { counters, element, is_free: false };
-        temporaries.push(Tensor::new(element.ty, shape, source, Default::default()));
-        temporaries[temporaries.len() - 1]
+        let tensor = Tensor::new(element.ty, expr::sizes(counters), Source::Given, Default::default());
+        temporaries
+            .push((Store::plain(counters.into(), linearize(counters, &tensor.shape), element), tensor));
+        tensor
     };
     let read = |tensor: Tensor, counters: &[Expr]| {
         Expr::read(tensor, true.into(), linearize(counters, &tensor.shape))
@@ -69,9 +72,24 @@ pub fn prepare(mut tiling: Tiling) -> (Tiling, Vec<Tensor>) {
         match converted_read(right).and_then(|(_, inner)| Some((inner, rearranged(inner, &counters)?))) {
             Some((inner, packed)) => replaced(right, inner, packed),
             None if is_in_order && is_near => right,
-            None => read(stage(&counters, right), &counters),
+            None => {
+                let packed = stage(&counters, right);
+                if let (Some((store, _)), true) = (temporaries.last_mut(), is_contiguous(&[right], lane)) {
+                    *store = in_bands(store);
+                }
+                read(packed, &counters)
+            }
         };
     (tiling, temporaries)
+}
+
+/// A store over panels, the depth and lanes, which goes through all panels for each band of the depth.
+fn in_bands(store: &Store) -> Store {
+    let [outer @ .., panel, depth, lane] = &store.counters[..] else { return store.clone() };
+    let Some(bands) = depth.size().div_exact(BAND.into()) else { return store.clone() };
+    let [band, row] = [bands, BAND.into()].map(Expr::counter);
+    let counters = [outer, &[band, *panel, row, *lane]].concat();
+    Store { counters, ..store.map(|expr| expr.substitute(&[*depth], &[band * BAND + row])) }
 }
 
 /// Each constant whose neighbours lie far apart along the last counter gets a copy in the order of the loops.
@@ -104,7 +122,7 @@ fn replaced(expr: Expr, old: Expr, new: Expr) -> Expr {
 
 /// The same element from a new constant, which has one for each value of the counters, in their order. `None` unless this
 /// reads a constant, at an offset that depends on nothing else.
-fn rearranged(read: Expr, counters: &[Expr]) -> Option<Expr> {
+pub fn rearranged(read: Expr, counters: &[Expr]) -> Option<Expr> {
     let (Head::Read(tensor), &[mask, offset]) = (&read.head, &read.operands[..]) else { return None };
     let (Source::Data(bytes), Some(true)) = (&tensor.source, mask.as_bool()) else { return None };
     let (sizes, width) = (expr::sizes(counters), element_bytes(tensor.element)? as usize);

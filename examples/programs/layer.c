@@ -1,5 +1,5 @@
-// kiln compile ../layer.mlir -t cpu --emit program -o layer.so --header layer.h
-// cc program.c -lkiln_runtime -o program && ./program layer.so
+// kiln compile layer.mlir -t cpu --emit program -o layer.so --header layer.h
+// cc layer.c -lkiln_runtime -o layer && ./layer layer.so
 #include <stdio.h>
 
 #include "layer.h"

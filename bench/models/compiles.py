@@ -1,13 +1,11 @@
-"""Whole models, beside IREE and ONNX Runtime. It runs under the Python that has the frameworks."""
+"""How long a compile takes, and what a call costs beyond its work."""
 
-import argparse
 import json
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import kiln
@@ -16,17 +14,10 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from .measure import HEADING, ROOT, Bench, Command, Daemon, medians, process_time, row, run, time_ratio, timed
+from ..measure import Bench, Command, Daemon, medians, process_time, row, run, time_ratio, timed
+from .peers import IREE
 
 MODELS = {"resnet18": "ResNet-18", "minilm": "MiniLM"}
-
-IREE: Command = [
-    ROOT / "target/python/iree/bin/iree-compile",
-    "--iree-hal-target-device=local",
-    "--iree-hal-local-target-device-backends=llvm-cpu",
-    "--iree-llvmcpu-target-cpu=host",
-    "-o=model.vmfb",
-]
 
 
 def imported(model: onnx.ModelProto, name: str) -> str:
@@ -79,23 +70,29 @@ def compile_command(daemon: Daemon, source: str) -> Command:
     return daemon.command("compile", source, "-t", "cpu:native", "--emit=program", "-o", "model.so")
 
 
-def compiles(bench: Bench, path: Path, name: str) -> Iterator[str]:
+def rows(bench: Bench) -> Iterator[str]:
+    assert bench.corpus
+    for name, title in MODELS.items():
+        yield from of_one_model(bench, bench.corpus / name / "model.onnx", title)
+
+
+def of_one_model(bench: Bench, path: Path, name: str) -> Iterator[str]:
     model = onnx.load(path)
     source = imported(model, "model.mlir")
 
     def cold(number: int) -> float:
-        daemon = bench.daemon(f"cold{number}")
+        daemon = bench.daemon(f"{name}-{number}")
         seconds = process_time(compile_command(daemon, source))
         daemon.expect(compiles=1)
         daemon.stop()
         return seconds
 
-    ours, theirs = medians(3, cold, lambda _: process_time([*IREE, source]))
+    ours, theirs = medians(3, cold, lambda _: process_time([*IREE, source, "-o=model.vmfb"]))
     yield time_ratio(f"{name}, cold", ours, "`iree-compile`", theirs, 0.7)
 
-    daemon = bench.daemon()
+    daemon = bench.daemon(name)
     own = peak_megabytes(bench, compile_command(daemon, source), daemon.process.pid)
-    peers = peak_megabytes(bench, [*IREE, source])
+    peers = peak_megabytes(bench, [*IREE, source, "-o=model.vmfb"])
     yield row(
         "Its peak memory", f"{own:.0f} MB", f"`iree-compile`: {peers:.0f} MB", f"{own / peers:.3g}", "≤ 1", own <= peers
     )
@@ -134,23 +131,3 @@ def trivial_call(bench: Bench) -> Iterator[str]:
         main(array)
     growth = resident() - before
     yield row("The process's growth in a million calls", "", "", f"{growth / 1e3:.0f} KB", "0", growth <= 0)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.models", description=__doc__)
-    parser.add_argument("folder", type=Path, help=f"it holds NAME/model.onnx, for each of {', '.join(MODELS)}")
-    parser.add_argument("--binaries", type=Path, default=Path("target/release"))
-    arguments = parser.parse_args()
-    binaries, folder = arguments.binaries.resolve(), arguments.folder.resolve()
-    os.environ["PATH"] = f"{binaries}:{os.environ['PATH']}"
-
-    print(HEADING, flush=True)
-    for name in [*MODELS, None]:
-        with tempfile.TemporaryDirectory(prefix="kiln-bench") as scratch, ExitStack() as cleanup:
-            os.chdir(scratch)
-            bench = Bench(binaries, None, cleanup)
-            for line in compiles(bench, folder / name / "model.onnx", MODELS[name]) if name else trivial_call(bench):
-                print(line, flush=True)
-
-
-main()

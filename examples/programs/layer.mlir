@@ -1,6 +1,6 @@
 // A layer on tensors, for any number of rows: relu(x @ w), and the sum of each of its rows.
 //
-//   kiln run examples/layer.mlir -t cpu --arg x.npy --arg w.npy --save out
+//   kiln run examples/programs/layer.mlir -t cpu --arg x.npy --arg w.npy --save out
 
 func.func @main(%x: tensor<?x64xf32>, %w: tensor<64x32xf32>) -> (tensor<?x32xf32>, tensor<?xf32>) {
   %first = arith.constant 0 : index
