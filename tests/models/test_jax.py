@@ -205,6 +205,22 @@ def test_bf16_is_summed_in_f32(check):
     check(exported(function, *arguments).mlir_module(), arguments, results(function, *arguments), tolerance=2**-7)
 
 
+@pytest.mark.parametrize("dtype", [jnp.float16, jnp.bfloat16])
+def test_small_floats_use_the_matrix_instructions(check, dtype):
+    def function(a, b, x, k):
+        product = jnp.einsum("bik,bkj->bij", a, b, preferred_element_type="f4")
+        return product + 1, convolution(x, k, preferred_element_type="f4")
+
+    arguments = [floats(*shape).astype(dtype) for shape in ((2, 70, 45), (2, 45, 67), (1, 32, 5, 6), (9, 32, 3, 3))]
+    module = exported(function, *arguments).mlir_module()
+    check(module, arguments, results(function, *arguments), simulated=True)
+    assert b"mma.sync.aligned.m16n8k16" in kiln.compile(module, "sm_80", emit="program").data
+    assert (
+        b"llvm.amdgcn.mfma" in kiln.compile(module, "gfx942", emit="program", options=kiln.Options(kernels="llvm")).data
+    )
+    assert kiln.compile(module, "sm_90", emit="program", options=kiln.Options(kernels="cubin")).data
+
+
 def test_64_bits(check):
     def function(x, i):
         return jnp.sort(x)[i].cumsum(), i.astype("u8") >> 3, x.astype("i8")

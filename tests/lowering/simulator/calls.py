@@ -75,10 +75,26 @@ def _body(module: Module, call: Call, parameters: list[str]) -> tuple[list[str],
     else:
         name = call.callee[1:].strip('"').removeprefix("device.")
         meaning, unknown = meaning_of(name), f"unknown intrinsic or function: {name}"
+    if meaning and meaning.in_memory:
+        return _call_through_memory(module, meaning, parameters, call.result), meaning.waits
     fields = split(call.result.strip("{ }")) if call.result != "void" else []
     if meaning and all(POINTER.fullmatch(ty) or (bits_of(ty) or 65) <= 64 for ty in parameters):
         return _call_runtime(module, meaning, parameters, call.result, fields), meaning.waits
     return [f"call void @sim_fail(ptr {module.string(unknown)})", "unreachable"], False
+
+
+def _call_through_memory(module: Module, meaning: Meaning, parameters: list[str], result: str) -> list[str]:
+    packed = f"<{{{', '.join(parameters)}}}>"
+    lines = [f"%in = alloca {packed}, align 16", f"%out = alloca {result}"]
+    for at, ty in enumerate(parameters):
+        lines += [
+            f"%at{at} = getelementptr {packed}, ptr %in, i32 0, i32 {at}",
+            f"store {ty} %p{at}, ptr %at{at}, align 1",
+        ]
+    module.declarations[f"@{meaning.function}"] = f"declare void @{meaning.function}()"
+    arguments = [*(f"i64 {int(constant)}" for constant in meaning.constants), "ptr %in", "ptr %out"]
+    call = f"call void @{meaning.function}({', '.join(arguments)})"
+    return [*lines, call, f"%result = load {result}, ptr %out, align 1", f"ret {result} %result"]
 
 
 def _call_runtime(module: Module, meaning: Meaning, parameters: list[str], result: str, fields: list[str]) -> list[str]:

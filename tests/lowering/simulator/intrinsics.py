@@ -13,6 +13,8 @@ class Meaning:
     constants: tuple[int, ...] = ()
     # Whether a lane waits for others in it.
     waits: bool = False
+    # Whether it takes the addresses of all operands, packed, and of its result.
+    in_memory: bool = False
 
 
 def _runs(function: str, *constants: int) -> Meaning:
@@ -63,6 +65,7 @@ _NVIDIA: Table = {
         "nv_barrier_reduce", _BARRIER_REDUCTIONS.index(kind)
     ),
     r"bar.warp.sync": lambda: _waits("nv_warp_barrier"),
+    r"mma.m16n8k16.row.col.(bf16|f32.f32)": lambda ty: Meaning("nv_matrix", (ty == "bf16",), True, True),
     r"activemask": lambda: _waits("active_lanes"),
     r"shfl.sync.(\w+).[if]32p?": lambda mode: _waits("nv_shuffle", _SHUFFLES.index(mode)),
     r"vote.(\w+).sync": lambda mode: _waits("nv_vote", _VOTES.index(mode)),
@@ -103,6 +106,7 @@ _AMD: Table = {
     r"register.exec(?:_lo)?": lambda: _waits("active_lanes"),
     r"register.exec_hi": lambda: _waits("amd_upper_active_lanes"),
     r"wave.barrier": lambda: _waits("active_lanes"),
+    r"mfma.f32.16x16x16(bf16.1k|f16)": lambda ty: Meaning("amd_matrix", (ty != "f16",), True, True),
     r"mbcnt.(lo|hi)": lambda half: _runs("amd_count_lanes_below", half == "hi"),
     r"ballot.i\d+": lambda: _waits("amd_ballot"),
     r"inverse.ballot.i\d+": lambda: _waits("amd_inverse_ballot"),

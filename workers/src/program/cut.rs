@@ -2,7 +2,7 @@
 
 use super::{
     IMPORTED, Messages,
-    dispatch::{Machine, Processor, Registers},
+    dispatch::{Instruction, Machine, Processor, Registers},
     entry,
     host::{self, Collected, launches},
     import::{Importer, Rules},
@@ -42,8 +42,12 @@ pub fn cut(mut module: Module, request: &Request) -> Result<(Partition, Vec<Stri
         Messages::default(),
     );
     let may_end_loops = request.target.family() == Family::Spirv;
-    let machine =
-        Machine { processor: if is_gpu { Processor::Gpu { may_end_loops } } else { cpu(request) }, is_fast };
+    // These round as they like.
+    let matrix = Instruction::of(&request.target).filter(|_| is_fast);
+    let machine = Machine {
+        processor: if is_gpu { Processor::Gpu { may_end_loops, matrix } } else { cpu(request) },
+        is_fast,
+    };
     let mut text = String::new();
     for (nth, entry) in entries.iter().enumerate() {
         let (graph, types) = (importer.function(entry.caller)?, entry.caller.signature().0);

@@ -7,6 +7,7 @@ mod gpu;
 mod loops;
 
 pub use cpu::{Registers, innermost};
+pub use gpu::Instruction;
 
 use super::{
     Messages,
@@ -39,9 +40,10 @@ pub struct Machine {
 #[derive(Clone, Copy)]
 pub enum Processor {
     Cpu(Registers),
-    /// lavapipe ends all of a thread's loops after 65,535 trips, and says nothing.
     Gpu {
+        /// lavapipe ends all of a thread's loops after 65,535 trips, and says nothing.
         may_end_loops: bool,
+        matrix: Option<Instruction>,
     },
 }
 
@@ -119,13 +121,13 @@ impl Dispatch {
     ) -> Vec<Dispatch> {
         let stages = match machine.processor {
             Processor::Cpu(registers) => cpu::stages(store, output, registers),
-            Processor::Gpu { may_end_loops } => {
+            Processor::Gpu { may_end_loops, matrix } => {
                 let store = loops::split(store);
                 let (exprs, may_loop_long) = (store.all_exprs(), may_end_loops && may_loop_long(&store));
                 vec![Stage {
                     output,
                     exprs,
-                    body: Box::new(move |code, id| gpu::write(code, &store, id)),
+                    body: Box::new(move |code, id| gpu::write(code, &store, id, matrix)),
                     may_loop_long,
                 }]
             }

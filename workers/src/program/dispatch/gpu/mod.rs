@@ -1,11 +1,15 @@
 //! Kernels for GPUs: a thread for each element, a workgroup for each reduction, or a workgroup for each tile.
 
+mod matrix;
+mod tiles;
+
+pub use matrix::Instruction;
+
 use super::{
     Geometry, Kernel, contraction::Contraction, estimate, id, in_workgroup, is_contiguous, loops::flatten,
     only_fold, sizes, store_atomically, store_element,
 };
 use crate::program::{
-    code::Name,
     expr::{Expr, Fold, delinearize, product},
     graph::Store,
 };
@@ -15,17 +19,15 @@ const THREADS: i64 = 128;
 
 const WORKGROUP: &str = ", #gpu.address_space<workgroup>";
 
-/// The threads of a contraction's workgroup by row and column, and how many of each a thread has.
-const TILE_THREADS: [i64; 2] = [8, 16];
-const EACH: i64 = 4;
-const TILE_DEPTH: i64 = 16;
-
-pub fn write(code: &mut Kernel, store: &Store, workgroup: Expr) -> Geometry {
+pub fn write(code: &mut Kernel, store: &Store, workgroup: Expr, matrix: Option<Instruction>) -> Geometry {
     let thread = id(code, "thread_id x");
     let pays =
         |it: &Contraction<Expr>| [it.rows, it.columns].iter().all(|counter| estimate(counter.size()) >= 8);
     if let Some(contraction) = Contraction::of(store).map(Contraction::flattened).filter(pays) {
-        return contract(code, &contraction, workgroup, thread);
+        return match matrix.filter(|_| matrix::fits(&contraction)) {
+            Some(instruction) => matrix::write(code, &contraction, instruction, workgroup, thread),
+            None => tiles::write(code, &contraction, workgroup, thread),
+        };
     }
     let is_shared = |(_, fold): &(Expr, Fold)| {
         let along_memory = fold.counters.last().is_some_and(|&last| is_contiguous(&fold.terms, last));
@@ -111,82 +113,4 @@ fn reduce(
         });
     });
     Geometry { kind: "reduce", workgroups: product(&shape), threads }
-}
-
-/// Both operands go through workgroup memory, a few levels of the depth at a time. Each sum takes its terms in order.
-fn contract(code: &mut Kernel, it: &Contraction<Expr>, workgroup: Expr, thread: Expr) -> Geometry {
-    let (ty, tile) = (it.sum.ty, TILE_THREADS.map(|threads| threads * EACH));
-    let grid = [it.batch.size(), it.rows.size().div_ceil(tile[0]), it.columns.size().div_ceil(tile[1])];
-    // One more in each level, so that threads which copy along the depth write to different banks.
-    let copies = tile.map(|length| code.array((length + 1) * TILE_DEPTH, ty, WORKGROUP));
-    let sides = [(it.rows, it.left), (it.columns, it.right)];
-    in_workgroup(code, workgroup, product(&grid), |code, workgroup| {
-        let (place, own) = (delinearize(workgroup, &grid), Expr::counter(THREADS.into()));
-        code.set(&[it.batch, own], &[place[0], thread]);
-        let corner = [place[1] * tile[0], place[2] * tile[1]];
-        // Neighbouring threads have neighbouring columns.
-        let seat = delinearize(own, &TILE_THREADS.map(Expr::from));
-        let within = |side: usize, nth: i64| seat[side] + nth * TILE_THREADS[side];
-        let elements = Vec::from_iter((0..EACH * EACH).map(|nth| [nth / EACH, nth % EACH]));
-        let indices = |nths: [i64; 2]| [0, 1].map(|side| corner[side] + within(side, nths[side]));
-        // Past an edge, the last row, column or level is repeated.
-        let clamp = |counter: Expr, index: Expr| index.minimum(counter.size() - 1);
-
-        let first = |&nths: &[i64; 2]| {
-            let [row, column] = indices(nths);
-            code.scoped(|code| {
-                code.set(&[it.rows, it.columns], &[clamp(it.rows, row), clamp(it.columns, column)]);
-                code.value(it.first)
-            })
-        };
-        let (firsts, types) = (Vec::from_iter(elements.iter().map(first)), vec![ty; elements.len()]);
-        let depth = [0.into(), it.depth.size(), TILE_DEPTH.into()];
-        let totals = code.carrying(depth, &firsts, &types, |code, start, carried| {
-            for (side, (counter, operand)) in sides.into_iter().enumerate() {
-                let along_depth = is_contiguous(&[operand], it.depth);
-                code.stepping([own, (tile[side] * TILE_DEPTH).into(), THREADS.into()], |code, at| {
-                    let (index, level) = match along_depth {
-                        true => (at / TILE_DEPTH, at % TILE_DEPTH),
-                        false => (at % tile[side], at / tile[side]),
-                    };
-                    code.set(
-                        &[counter, it.depth],
-                        &[clamp(counter, corner[side] + index), clamp(it.depth, start + level)],
-                    );
-                    code.store(&copies[side], level * (tile[side] + 1) + index, operand);
-                });
-            }
-            code.line("gpu.barrier");
-            let is_whole = it.depth.size().div_exact(TILE_DEPTH.into()).is_some();
-            let levels =
-                if is_whole { TILE_DEPTH.into() } else { (it.depth.size() - start).minimum(TILE_DEPTH) };
-            let sums =
-                code.carrying([0.into(), levels, 1.into()], &carried, &types, |code, level, carried| {
-                    let [lefts, rights] = [0, 1].map(|side| {
-                        let load =
-                            |nth| code.load(&copies[side], level * (tile[side] + 1) + within(side, nth));
-                        Vec::from_iter((0..EACH).map(load))
-                    });
-                    let step = |(&[row, column], sum): (&[i64; 2], Name)| {
-                        let sum = code.local(sum, ty);
-                        code.value(it.step(sum, lefts[row as usize], rights[column as usize]))
-                    };
-                    elements.iter().zip(carried).map(step).collect()
-                });
-            code.line("gpu.barrier");
-            sums
-        });
-        for (&nths, total) in elements.iter().zip(totals) {
-            let [row, column] = indices(nths);
-            code.when(
-                row.compare("slt", it.rows.size()) & column.compare("slt", it.columns.size()),
-                |code| {
-                    code.set(&[it.rows, it.columns], &[row, column]);
-                    code.bind(it.sum, total);
-                    store_element(code, &it.store);
-                },
-            );
-        }
-    });
-    Geometry { kind: "contract", workgroups: product(&grid), threads: THREADS }
 }
