@@ -11,8 +11,8 @@ use crate::{
 };
 use bytes::Bytes;
 use kiln_proto::{
-    Kind, ProgramSettings, Settings, Target,
-    worker::{Job, Reply, job::Step},
+    Hasher, Kind, ProgramSettings, Settings, Target,
+    worker::{Cut, Job, Reply, job::Step},
 };
 use std::{collections::HashSet, path::PathBuf};
 
@@ -66,11 +66,7 @@ fn attempt(job: &Job, payload: Vec<u8>) -> Result<(Reply, Vec<Bytes>)> {
     let (mut reply, is_program) = (Reply::default(), kind == Kind::Program);
     let payload = match job.step() {
         Step::Canonicalize => made(front::make(payload, &request)?, &mut reply),
-        Step::Join => {
-            let (imported, weights) =
-                payload.split_at(job.pieces.iter().map(|piece| piece.size as usize).sum());
-            made(front::join(imported, weights, &request)?, &mut reply)
-        }
+        Step::Join => made(front::join(payload, &request)?, &mut reply),
         Step::Outline => {
             reply.outline = Some(front::outline(&front::open(payload, &request)?));
             Vec::new()
@@ -124,8 +120,9 @@ fn made(made: Made, reply: &mut Reply) -> Vec<Bytes> {
             vec![form.into()]
         }
         Made::Model(unit, weights) => {
-            let (cut, forms) = partition::write(vec![unit]);
-            reply.cut = Some(cut);
+            let ((cut, forms), mut hasher) = (partition::write(vec![unit]), Hasher::default());
+            weights.iter().for_each(|bytes| hasher.update(bytes));
+            reply.cut = Some(Cut { weights_digest: hasher.digest().as_bytes().to_vec(), ..cut });
             [vec![forms], weights].concat()
         }
     }

@@ -31,10 +31,10 @@ pub async fn check(
     let _place = compiler.queue.enter()?;
     let hit = Answer::find(&compiler.store, &plan.request_id(&who.tenant, input.digest), Reach::Shared).await;
     let lowering = Lowering::afresh(compiler, &plan);
-    let canonical = lowering.canonicalize(input).await?;
-    let key = recipe.artifact_key(canonical.payload.digest, &plan.toolchain);
-    let map = canonical.reply.source_map.unwrap_or_default();
-    let fresh = lowering.run(key, canonical.payload).await.map_err(|failure| failure.located(&[], &map))?;
+    let (canonical, reply) = lowering.canonicalize(input).await?;
+    let key = recipe.artifact_key(canonical.digest, &plan.toolchain);
+    let map = reply.source_map.unwrap_or_default();
+    let fresh = lowering.run(key, canonical).await.map_err(|failure| failure.located(&[], &map))?;
 
     let stored = match hit {
         Some(hit) => Some(hit.artifact),

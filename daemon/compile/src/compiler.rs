@@ -4,16 +4,17 @@ use crate::{
     artifact::{ARTIFACTS, Alias, Answer, Artifact},
     fleet::Delegator,
     history::History,
-    lowering::Lowering,
+    lowering::{Canonical, Lowering},
     plan::{Miss, Plan},
     toolchain::Toolchains,
-    workers::{Done, Pool},
+    workers::Pool,
 };
 use futures_util::future::join_all;
 use kiln_cluster::{Cluster, Limit, Made, Memoized, Memoizer, Slot, Value};
 use kiln_proto::{
     Digest, Failure, Family, Fault, Key, Recipe, Scope, Target,
     v1::{self, Manifest},
+    worker::Reply,
 };
 use kiln_store::{Body, Counter, EntryId, Principal, Reach, Store};
 use std::{sync::Arc, time::Duration};
@@ -104,7 +105,7 @@ impl Compiler {
         let (compiler, plan, cache_of) = (self.clone(), miss.plan.clone(), Some(miss.who.clone()));
         let lowering = Lowering { compiler, plan, cache_of, slot, progress: note.progress.clone() };
         let canonical = lowering.canonicalize(miss.input.clone()).await;
-        note.canonical = canonical.as_ref().ok().map(|done| done.payload.digest);
+        note.canonical = canonical.as_ref().ok().map(|(canonical, _)| canonical.digest);
         note.end(async { self.build_from(miss, canonical?, lowering).await }.await)
     }
 
@@ -112,14 +113,14 @@ impl Compiler {
     async fn build_from(
         self: &Arc<Self>,
         miss: &Miss,
-        canonical: Done,
+        (canonical, reply): (Canonical, Reply),
         lowering: Lowering,
     ) -> Result<Made<Answer>, Failure> {
-        let (Miss { who, plan, .. }, Done { reply, payload, .. }) = (miss, canonical);
+        let Miss { who, plan, .. } = miss;
         let id =
-            EntryId::new(&who.tenant, ARTIFACTS, plan.recipe.artifact_key(payload.digest, &plan.toolchain));
+            EntryId::new(&who.tenant, ARTIFACTS, plan.recipe.artifact_key(canonical.digest, &plan.toolchain));
         let (map, while_waiting) = (reply.source_map.unwrap_or_default(), lowering.slot.clone());
-        let lower = || self.clone().lower(lowering, id.key, payload);
+        let lower = || self.clone().lower(lowering, id.key, canonical);
         let lowered = self.artifacts.memoize(&id, who, lower, move || while_waiting.release()).await;
         let Memoized { value: artifact, outcome } =
             lowered.map_err(|failure| failure.located(&reply.messages, &map))?;
@@ -138,7 +139,7 @@ impl Compiler {
         self: Arc<Self>,
         lowering: Lowering,
         key: Key,
-        canonical: Body,
+        canonical: Canonical,
     ) -> Result<Made<Artifact>, Failure> {
         let plan = lowering.plan.clone();
         let artifact = lowering.run(key, canonical).await?;

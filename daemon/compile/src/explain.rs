@@ -7,7 +7,7 @@ use crate::{
     artifact::{ARTIFACTS, Alias, Artifact, REQUESTS},
     compiler::Compiler,
     difference::{EDIT_DISTANCE, differences, distance},
-    lowering::Lowering,
+    lowering::{Canonical, Lowering},
     plan::Plan,
 };
 use kiln_proto::{
@@ -49,7 +49,7 @@ pub async fn explain(
     let _place = compiler.queue.enter()?;
     let mut form = None;
     if known.is_none() && plan.tools.is_some() {
-        form = Some(Lowering::afresh(compiler, &plan).canonicalize(input.clone()).await?.payload);
+        form = Some(Lowering::afresh(compiler, &plan).canonicalize(input.clone()).await?.0);
     }
     let canonical = form.as_ref().map(|form| form.digest);
     let key = known
@@ -66,7 +66,7 @@ pub async fn explain(
         return Ok(response);
     }
     let mut outline = Outline::default();
-    if let Some(form) = form {
+    if let Some(Canonical { form, .. }) = form {
         outline = compiler.workers.run(Step::Outline, &plan, form).await?.reply.outline.unwrap_or_default();
     }
     let listing = store.local.list(|id| id.tenant == tenant && id.space == ARTIFACTS).await?;

@@ -11,9 +11,9 @@ use crate::{
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use kiln_cluster::{Made, Memoized, Slot};
 use kiln_proto::{
-    Failure, Fault, Key, Scope,
+    Digest, Failure, Fault, Hasher, Key, Scope,
     v1::Outcome,
-    worker::{self, Cut, Message, job::Step},
+    worker::{self, Cut, Message, Reply, job::Step},
 };
 use kiln_store::{Body, Principal, Spool};
 use std::{
@@ -38,6 +38,15 @@ pub(crate) struct Lowering {
     pub cache_of: Option<Principal>,
     pub slot: Slot,
     pub progress: Arc<Progress>,
+}
+
+/// All that an artifact is made from.
+pub(crate) struct Canonical {
+    pub form: Body,
+    /// A model's. Only the link needs them.
+    weights: Option<Part>,
+    /// Of both.
+    pub digest: Digest,
 }
 
 /// The units that have been lowered so far.
@@ -74,20 +83,24 @@ impl Lowering {
     }
 
     /// The canonical form of an input. A model's goes through a unit, which its front end's tool makes.
-    pub async fn canonicalize(&self, input: Body) -> Result<Done, Failure> {
+    pub async fn canonicalize(&self, input: Body) -> Result<(Canonical, Reply), Failure> {
         let workers = &self.compiler.workers;
-        let mut first = workers.run(Step::Canonicalize, &self.plan, input).await?;
-        let Some(cut) = first.reply.cut.take() else { return Ok(first) };
+        let Done { mut reply, payload, .. } = workers.run(Step::Canonicalize, &self.plan, input).await?;
+        let Some(cut) = reply.cut.take() else {
+            return Ok((Canonical { digest: payload.digest, form: payload, weights: None }, reply));
+        };
         self.slot.release();
-        let weights = after_forms(&cut, &first.payload);
-        let Pieces { bytes, described, .. } = self.units(cut, &first.payload, &Progress::default()).await?;
-        workers.join(Step::Join, &self.plan, described, &[bytes.finish().into(), weights]).await
+        let (weights, of_weights) = (Some(after_forms(&cut, &payload)), cut.weights_digest.clone());
+        let Pieces { bytes, .. } = self.units(cut, &payload, &Progress::default()).await?;
+        let Done { reply, payload: form, .. } = workers.run(Step::Join, &self.plan, bytes.finish()).await?;
+        let digest = Hasher::default().field(form.digest.as_bytes()).field(&of_weights).digest();
+        Ok((Canonical { form, weights, digest }, reply))
     }
 
     /// Nothing here depends on who asked, or on what is cached. `key` is the artifact's.
-    pub async fn run(self, key: Key, canonical: Body) -> Result<Artifact, Failure> {
+    pub async fn run(self, key: Key, canonical: Canonical) -> Result<Artifact, Failure> {
         let workers = &self.compiler.workers;
-        let mut first = workers.run(Step::Lower, &self.plan, canonical).await?;
+        let mut first = workers.run(Step::Lower, &self.plan, canonical.form).await?;
         self.slot.release();
         let Some(cut) = first.reply.cut.take() else {
             return Ok(Artifact::of_whole(&self.plan, key, first));
@@ -95,8 +108,8 @@ impl Lowering {
         let plan = after_forms(&cut, &first.payload);
         let Pieces { bytes, described, warnings, mut making } =
             self.units(cut, &first.payload, &self.progress).await?;
-        let mut linked =
-            workers.join(Step::Link, &self.plan, described, &[bytes.finish().into(), plan]).await?;
+        let parts = Vec::from_iter([bytes.finish().into(), plan].into_iter().chain(canonical.weights));
+        let mut linked = workers.link(&self.plan, described, &parts).await?;
 
         making.time += first.elapsed;
         let Done { reply, .. } = first;

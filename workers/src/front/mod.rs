@@ -83,8 +83,8 @@ pub fn make(mut input: Vec<u8>, request: &Request) -> Result<Made> {
     Ok(Made::Form(form, source_map(places)))
 }
 
-pub fn join(imported: &[u8], weights: &[u8], request: &Request) -> Result<Made> {
-    let (form, places) = model::join(imported, weights, request)?;
+pub fn join(imported: Vec<u8>, request: &Request) -> Result<Made> {
+    let (form, places) = mlir_ir::from_module(mlir::Module::parse(imported, "input", false)?, request)?;
     Ok(Made::Form(form, source_map(places)))
 }
 

@@ -1,12 +1,13 @@
 //! What the job that cuts a module tells the job that links its units.
 //!
 //! ```text
-//! payload of the link = piece* length:varint Plan bytes*      `Job.pieces` has the pieces' sizes and order
+//! payload of the link = piece* length:varint Plan bytes* weights      `Job.pieces` has the pieces' sizes and order
 //! ```
 
 use crate::{
     ir::llvm::{Global, Linkage, Module},
     job::Request,
+    program::constant::Recipe,
     report::{Failure, Result},
 };
 use bytes::Bytes;
@@ -16,7 +17,7 @@ use kiln_proto::{
     worker,
 };
 use prost::Message;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// As bufferization aligns constants.
 pub const DATA_ALIGNMENT: u32 = 64;
@@ -34,6 +35,9 @@ pub struct Plan {
     /// All of it that is known before the units are lowered.
     #[prost(message, optional, tag = "4")]
     pub program: Option<Program>,
+    /// For those of its constants that come from a model's weights.
+    #[prost(btree_map = "string, message", tag = "5")]
+    pub recipes: BTreeMap<String, Recipe>,
 }
 
 /// A variable that units only declare.
@@ -122,6 +126,9 @@ pub struct Parts {
     /// The pieces' manifests as one. Its undefined symbols include those that another part defines.
     pub manifest: Manifest,
     pub program: Option<Program>,
+    pub recipes: BTreeMap<String, Recipe>,
+    /// A model's.
+    pub weights: Bytes,
 }
 
 impl Parts {
@@ -130,15 +137,25 @@ impl Parts {
         let mut pieces =
             Vec::from_iter(described.iter().map(|piece| (piece, rest.split_to(piece.size as usize))));
         pieces.sort_by_key(|(piece, _)| piece.unit);
-        let Plan { order, hidden, data, program } =
+        let Plan { order, hidden, data, program, recipes } =
             Plan::decode_length_delimited(&mut rest).map_err(|_| Failure::input("this is not a plan"))?;
+        let weights =
+            rest.split_off(data.iter().map(|data| data.offset + data.size).max().unwrap_or(0) as usize);
         let with_bytes = |data: Data| {
             let bytes = rest.slice(data.offset as usize..).slice(..data.size as usize);
             (data, bytes)
         };
         let (described, pieces): (Vec<_>, _) = pieces.into_iter().unzip();
         let manifest = join(described.into_iter().filter_map(|piece| piece.manifest.clone()), &order);
-        Ok(Parts { pieces, data: data.into_iter().map(with_bytes).collect(), hidden, manifest, program })
+        Ok(Parts {
+            pieces,
+            data: data.into_iter().map(with_bytes).collect(),
+            hidden,
+            manifest,
+            program,
+            recipes,
+            weights,
+        })
     }
 }
 

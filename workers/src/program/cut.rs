@@ -2,6 +2,7 @@
 
 use super::{
     IMPORTED, Messages,
+    constant::Constant,
     dispatch::{Instruction, Machine, Processor, Registers},
     entry,
     host::{self, Collected, launches},
@@ -73,7 +74,7 @@ pub fn cut(mut module: Module, request: &Request) -> Result<(Partition, Vec<Stri
         format: PROGRAM_FORMAT,
         manifest: Some(v1::Manifest { functions, left_out: left_out.clone(), ..Default::default() }),
         images: if is_gpu { images } else { Vec::new() },
-        constant_sizes: collected.constants.all.iter().map(|bytes| bytes.len() as u64).collect(),
+        constant_sizes: collected.constants.all.iter().map(Constant::size).collect(),
         messages: collected
             .messages
             .0
@@ -82,8 +83,9 @@ pub fn cut(mut module: Module, request: &Request) -> Result<(Partition, Vec<Stri
             .collect(),
         ..Default::default()
     };
-    let plan = Plan { order, program: Some(described), ..Default::default() };
-    Ok((Partition { units, plan, data: link::constants(collected.constants.all) }, left_out))
+    let (data, recipes) = link::constants(collected.constants.all);
+    let plan = Plan { order, program: Some(described), recipes, ..Default::default() };
+    Ok((Partition { units, plan, data }, left_out))
 }
 
 fn cpu(request: &Request) -> Processor {

@@ -1,11 +1,13 @@
 //! A function on tensors: blocks of steps, and a formula for each tensor that is computed.
 
-use super::expr::{Expr, Head, linearize, next_number, product};
+use super::{
+    constant::Constant,
+    expr::{Expr, Head, linearize, next_number, product},
+};
 use crate::{
     ir::mlir::{Op, Type, Value},
     report::Place,
 };
-use bytes::Bytes;
 use std::{
     collections::HashSet,
     hash::{Hash, Hasher},
@@ -39,7 +41,7 @@ pub enum Source {
         buffer: Buffer,
     },
     /// In row-major order.
-    Data(Bytes),
+    Data(Constant),
     Undefined,
     /// An argument, or the result of a step.
     Given,

@@ -1,8 +1,12 @@
 //! Joins a program's units, its constants and its description into one shared object.
 
-use super::unit;
+use super::{
+    constant::{Constant, Recipe},
+    unit,
+};
 use crate::{
     backend::{self, Artifact},
+    front::model::weights,
     job::Request,
     link::{
         elf,
@@ -13,7 +17,7 @@ use crate::{
 use bytes::Bytes;
 use kiln_proto::{Family, Kind, MANIFEST_FORMAT, v1};
 use prost::Message;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The first units are the host's code and the glue. On a GPU each of the others is an image.
 pub const HOST_UNITS: usize = 2;
@@ -27,13 +31,19 @@ fn exported(name: String, bytes: &Bytes) -> Data {
     Data { name, is_exported: true, is_writable: false, alignment, offset: 0, size }
 }
 
-pub fn constants(all: Vec<Bytes>) -> Vec<Contents> {
-    let contents = |(nth, bytes)| Contents {
-        data: exported(format!("kiln_constant_{nth}"), &bytes),
-        bytes,
-        may_share: false,
-    };
-    all.into_iter().enumerate().map(contents).collect()
+/// Those that are known, and by their names those that the link makes.
+pub fn constants(all: Vec<Constant>) -> (Vec<Contents>, BTreeMap<String, Recipe>) {
+    let (mut known, mut recipes) = (Vec::new(), BTreeMap::new());
+    for (nth, constant) in all.into_iter().enumerate() {
+        let name = format!("kiln_constant_{nth}");
+        match constant {
+            Constant::Known(bytes) => {
+                known.push(Contents { data: exported(name, &bytes), bytes, may_share: false })
+            }
+            Constant::OfWeight(recipe) => _ = recipes.insert(name, recipe),
+        }
+    }
+    (known, recipes)
 }
 
 pub fn link(mut parts: Parts, request: &Request) -> Result<Artifact> {
@@ -59,7 +69,14 @@ pub fn link(mut parts: Parts, request: &Request) -> Result<Artifact> {
     program.image_sizes = images.iter().map(|image| image.len() as u64).collect();
     let description = [&(program.encoded_len() as u64).to_le_bytes()[..], &program.encode_to_vec()].concat();
     let named = images.into_iter().enumerate().map(|(nth, image)| (format!("kiln_image_{nth}"), image));
-    for (name, bytes) in named.chain([("kiln_program".into(), description.into())]) {
+    let weights = weights::split(parts.weights);
+    let made = parts.recipes.into_iter().map(|(name, recipe)| Ok((name, recipe.follow(&weights)?)));
+    for (name, bytes) in made
+        .collect::<Result<Vec<_>>>()?
+        .into_iter()
+        .chain(named)
+        .chain([("kiln_program".into(), description.into())])
+    {
         // Data that has the same offset is the same.
         let offset = parts.data.last().map_or(0, |(last, _)| last.offset + last.size);
         parts.data.push((Data { offset, ..exported(name, &bytes) }, bytes));

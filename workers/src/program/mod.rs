@@ -11,6 +11,7 @@
 //! back ends, and [`link`] joins them with the constants.
 
 mod code;
+pub mod constant;
 mod cut;
 mod dispatch;
 mod entry;

@@ -94,15 +94,13 @@ impl Pool {
         done
     }
 
-    /// A step that takes pieces.
-    pub(crate) async fn join(
+    pub(crate) async fn link(
         &self,
-        step: Step,
         plan: &Plan,
         pieces: Vec<Piece>,
         input: &[Part],
     ) -> Result<Done, Failure> {
-        self.run_job(Job { step: step.into(), pieces, ..Default::default() }, plan, input).await
+        self.run_job(Job { step: Step::Link.into(), pieces, ..Default::default() }, plan, input).await
     }
 
     /// `job` has only what is particular to its step.

@@ -3,25 +3,21 @@
 //! ```text
 //! split       takes the weights out of the text. What is left is a unit, so other weights need no second import
 //! import      that unit, through the tool, to text that MLIR 22 reads: `linalg`, or StableHLO in generic form
-//! join        puts the weights back, and goes on as for any module
+//! join        makes the canonical form of that. The weights stay with the daemon until the link
 //! ```
 
 mod shardy;
 mod tool;
 mod torch;
 mod vhlo;
-mod weights;
+pub mod weights;
 
-use super::{
-    lexer::{self, Kind, Language},
-    mlir_ir,
-};
+use super::lexer::{self, Kind, Language};
 use crate::{
     ir::mlir::{Attr, Module, Op, Type},
-    job::Request,
     partition::{Header, Unit},
     program::{IMPORTED, SIGNATURE, unit::Role},
-    report::{Failure, Place, Result},
+    report::{Failure, Result},
 };
 use bytes::Bytes;
 use memchr::memmem;
@@ -54,10 +50,10 @@ pub fn is_model(input: &[u8]) -> bool {
     false
 }
 
-/// The unit to import, and what [`join`] needs after its result.
+/// The unit to import, and the weights.
 pub fn split(input: Vec<u8>) -> (Unit, Vec<Bytes>) {
     let (module, weights) =
-        if Module::is_bytecode(&input) { (input, Vec::new()) } else { weights::take(&input) };
+        if Module::is_bytecode(&input) { (input, Vec::new()) } else { weights::take(input) };
     (
         Unit {
             header: Header { role: Role::Model.into(), ..Default::default() },
@@ -88,12 +84,6 @@ pub fn import(model: &[u8], scratch: &Path) -> Result<Vec<u8>> {
     }
     module.op().set_attr(IMPORTED, Attr::unit());
     Ok(module.to_text(true))
-}
-
-pub fn join(imported: &[u8], weights: &[u8], request: &Request) -> Result<(Vec<u8>, Vec<Place>)> {
-    let module = Module::parse(imported.into(), "input", false)?;
-    weights::put_back(&module, weights)?;
-    mlir_ir::from_module(module, request)
 }
 
 pub fn needs_a_program() -> Failure {

@@ -1,4 +1,4 @@
-//! Takes a model's weights out of its text, with its locations and [shardings](shardy), and puts the weights back after the import.
+//! Takes a model's weights out of its text, with its locations and [shardings](shardy).
 //!
 //! ```mlir
 //! dense<"0x3F80..."> : tensor<64xf32> loc(#loc3)   =>   dense_resource<kiln_weight_0_> : tensor<64xf32>
@@ -9,10 +9,9 @@
 use super::shardy;
 use crate::{
     front::lexer::{self, Kind, Language, Token},
-    ir::mlir::{Attr, Module},
-    report::Result,
+    ir::mlir::Attr,
 };
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use std::{
     collections::{HashMap, hash_map::Entry},
     ops::Range,
@@ -28,7 +27,29 @@ const MIN_INTEGER_BYTES: usize = 1024;
 const ALIGNMENT_DIGITS: usize = 8;
 
 /// The text without them, and for each its length in 8 bytes and then itself.
-pub fn take(text: &[u8]) -> (Vec<u8>, Vec<Bytes>) {
+pub fn take(mut text: Vec<u8>) -> (Vec<u8>, Vec<Bytes>) {
+    let (skeleton, all) = find(&text);
+    all.iter().for_each(|digits| decode_in_place(&mut text[digits.clone()]));
+    let text = Bytes::from(text);
+    let with_length = |digits: Range<usize>| {
+        let bytes = text.slice(digits.start..digits.start + digits.len() / 2);
+        [(bytes.len() as u64).to_le_bytes().to_vec().into(), bytes]
+    };
+    (skeleton, all.into_iter().flat_map(with_length).collect())
+}
+
+/// Into the first half, since new memory would cost more than the decoding does.
+fn decode_in_place(digits: &mut [u8]) {
+    let (mut piece, length) = ([0; 1 << 14], digits.len() / 2);
+    for start in (0..length).step_by(piece.len()) {
+        let piece = &mut piece[..(length - start).min(1 << 14)];
+        faster_hex::hex_decode(&digits[2 * start..][..2 * piece.len()], piece).expect("they are digits");
+        digits[start..][..piece.len()].copy_from_slice(piece);
+    }
+}
+
+/// The text without them, and where the digits of each are.
+fn find(text: &[u8]) -> (Vec<u8>, Vec<Range<usize>>) {
     let tokens = Vec::from_iter(lexer::tokens(text, Language::Mlir));
     if tokens.iter().any(|token| token.starts_with(PREFIX)) {
         return (text.into(), Vec::new());
@@ -62,10 +83,10 @@ pub fn take(text: &[u8]) -> (Vec<u8>, Vec<Bytes>) {
             let is_taken = digits.filter(|digits| is_weight(ty, text, digits.len() / 2)).and_then(|digits| {
                 let start = blob?.start;
                 if let Entry::Vacant(number) = numbers.entry(start) {
-                    let mut bytes = vec![0; digits.len() / 2];
-                    faster_hex::hex_decode(digits, &mut bytes).ok()?;
+                    (digits.len() % 2 == 0 && faster_hex::hex_check(digits)).then_some(())?;
                     number.insert(weights.len());
-                    weights.push(Bytes::from(bytes));
+                    let end = blob?.range().end - 1;
+                    weights.push(end - digits.len()..end);
                 }
                 edits.push((kind.start..close.start, format!("dense_resource<{PREFIX}{}_", numbers[&start])));
                 Some(())
@@ -85,8 +106,7 @@ pub fn take(text: &[u8]) -> (Vec<u8>, Vec<Bytes>) {
         copied = range.end;
     }
     skeleton.extend(&text[copied..]);
-    let with_length = |bytes: Bytes| [(bytes.len() as u64).to_le_bytes().to_vec().into(), bytes];
-    (skeleton, weights.into_iter().flat_map(with_length).collect())
+    (skeleton, weights)
 }
 
 /// How many of the tokens are a `loc(...)`, or the definition of an alias for one.
@@ -109,7 +129,7 @@ fn is_weight(tokens: &[Token], text: &[u8], bytes: usize) -> bool {
             .trim_start_matches(char::is_alphabetic)
             .parse::<usize>()
             .ok()
-            .filter(|bits| bits % 8 == 0)?
+            .filter(|bits| [8, 16, 32, 64].contains(bits))?
             / 8;
         let size = shape.split('x').try_fold(width, |size, axis| size.checked_mul(axis.parse().ok()?))?;
         Some((size, if element.contains('f') { MIN_FLOAT_BYTES } else { MIN_INTEGER_BYTES }))
@@ -123,23 +143,11 @@ pub fn number(value: Attr) -> Option<usize> {
     text.split_once(PREFIX)?.1.split('_').next()?.parse().ok()
 }
 
-pub fn put_back(module: &Module, mut rest: &[u8]) -> Result<()> {
-    let mut weights = Vec::new();
-    while let Some((length, after)) = rest.split_first_chunk() {
-        let weight;
-        (weight, rest) = after.split_at(u64::from_le_bytes(*length) as usize);
-        weights.push(weight);
-    }
-    for op in module.op().walk() {
-        if let Some(value) = op.attr("value")
-            && let Some(weight) = number(value).and_then(|number| weights.get(number))
-        {
-            let dense = Attr::dense(value.ty(), weight);
-            op.set_attr(
-                "value",
-                dense.ok_or_else(|| op.error("torch-mlir-opt has changed the type of a weight"))?,
-            );
-        }
-    }
-    Ok(())
+/// Each of the weights that [`take`] has given.
+pub fn split(mut rest: Bytes) -> Vec<Bytes> {
+    let next = || {
+        let length = rest.try_get_u64_le().ok()?;
+        Some(rest.split_to(length as usize))
+    };
+    std::iter::from_fn(next).collect()
 }

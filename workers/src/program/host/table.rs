@@ -4,12 +4,12 @@ use crate::{
     ir::mlir::Type,
     program::{
         code::{Array, Code, Memory, Name, list},
+        constant::Constant,
         dispatch::Dispatch,
         expr::Expr,
         graph::{Item, Source, Tensor, element_bytes, stored_type},
     },
 };
-use bytes::Bytes;
 use std::collections::HashMap;
 
 /// In the table's order, with how many words each takes. Each gives one.
@@ -40,9 +40,8 @@ pub fn declarations() -> String {
 /// Those that the code uses. A constant's buffer is its position.
 #[derive(Default)]
 pub struct Constants {
-    pub all: Vec<Bytes>,
-    /// By where their bytes are, since a function that is inlined twice has the same.
-    positions: HashMap<(*const u8, usize), usize>,
+    pub all: Vec<Constant>,
+    positions: HashMap<Constant, usize>,
 }
 
 #[derive(Default)]
@@ -88,10 +87,10 @@ impl HostCode {
     }
 
     pub fn buffer(&mut self, tensor: Tensor) -> Name {
-        let Source::Data(bytes) = &tensor.source else { return self.memory.buffers[&tensor] };
+        let Source::Data(constant) = &tensor.source else { return self.memory.buffers[&tensor] };
         let Constants { all, positions } = &mut self.memory.constants;
-        let position = *positions.entry((bytes.as_ptr(), bytes.len())).or_insert(all.len());
-        all.extend((position == all.len()).then(|| bytes.clone()));
+        let position = *positions.entry(constant.clone()).or_insert(all.len());
+        all.extend((position == all.len()).then(|| constant.clone()));
         self.value((position as i64).into())
     }
 

@@ -2,8 +2,10 @@
 
 use super::{Importer, build::choose};
 use crate::{
+    front::model::weights,
     ir::mlir::{Attr, Type},
     program::{
+        constant::{Constant, Recipe},
         expr::{Expr, linearize},
         graph::{Source, TINY, Tensor, element_bytes},
     },
@@ -21,12 +23,16 @@ impl Importer<'_> {
         if count == 0 {
             return Ok(self.add(element, &shape, Source::Undefined));
         }
+        if let Some(weight) = weights::number(value) {
+            let recipe = Recipe { weight: weight as u64, size: count * width as u64, changes: Vec::new() };
+            return Ok(self.add(element, &shape, Source::Data(Constant::OfWeight(recipe))));
+        }
         let bytes = in_memory(value, width).ok_or_else(unreadable)?;
         // Shapes and places are a few integers. A single float that has a shape is likely a weight.
         let is_weight = count == 1 && !shape.is_empty() && element.float_bits().is_some();
         let is_small = count <= TINY as u64 && element.scalar().is_some_and(|scalar| !scalar.is_float());
         if is_weight || (bytes.len() > width && !is_small) {
-            return Ok(self.add(element, &shape, Source::Data(bytes)));
+            return Ok(self.add(element, &shape, Source::Data(Constant::Known(bytes))));
         }
         let values = Vec::from_iter(bytes.chunks(width).map(|bytes| from_bytes(element, bytes)));
         Ok(self.define(&shape, |at| choose(linearize(at, &shape), &values)))

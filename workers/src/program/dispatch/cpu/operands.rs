@@ -1,22 +1,15 @@
-//! Brings operands into the order and the type in which a kernel reads them. A constant is rearranged here and now, and
+//! Brings operands into the order and the type in which a kernel reads them. A constant is rearranged in the program's file, and
 //! anything else by a kernel that runs first.
 
 use super::{converted_read, tiles::Tiling};
+use crate::ir::mlir::Type;
 use crate::program::{
+    constant::{Arrangement, Axis, Constant},
     dispatch::{count, is_contiguous},
     expr::{self, Expr, Head, at_most, linearize},
     graph::{Source, Store, Tensor, element_bytes},
 };
-use bytes::Bytes;
-use std::{cell::RefCell, collections::HashMap};
-
-/// A constant's bytes, a table of offsets, and for each axis its length and its strides in those two.
-type Arrangement = (*const u8, Vec<i64>, Vec<[i64; 3]>);
-
-thread_local! {
-    /// A weight that many layers use alike has one copy.
-    static PACKED: RefCell<HashMap<Arrangement, Bytes>> = RefCell::default();
-}
+use std::collections::HashMap;
 
 /// A right operand of up to so many elements is in the first cache in any order.
 const SMALL: i64 = 4 << 10;
@@ -120,69 +113,41 @@ fn replaced(expr: Expr, old: Expr, new: Expr) -> Expr {
     expr.replace_loads(&mut [(old, new)].into())
 }
 
-/// The same element from a new constant, which has one for each value of the counters, in their order. `None` unless this
-/// reads a constant, at an offset that depends on nothing else.
-pub fn rearranged(read: Expr, counters: &[Expr]) -> Option<Expr> {
-    let (Head::Read(tensor), &[mask, offset]) = (&read.head, &read.operands[..]) else { return None };
-    let (Source::Data(bytes), Some(true)) = (&tensor.source, mask.as_bool()) else { return None };
-    let (sizes, width) = (expr::sizes(counters), element_bytes(tensor.element)? as usize);
-    let lengths = sizes.iter().map(|size| size.as_int()).collect::<Option<Vec<i64>>>()?;
-    // Few counters are not steady, and the offset is worked out for each of their values.
-    let strides =
-        Vec::from_iter(counters.iter().map(|&counter| offset.stride(counter).and_then(Expr::as_int)));
-    let unsteady =
-        Vec::from_iter((0..counters.len()).filter(|&nth| strides[nth].is_none()).map(|nth| counters[nth]));
-    let rest =
-        counters.iter().zip(&strides).fold(offset, |rest, (&counter, by)| rest - counter * by.unwrap_or(0));
-    let shape = expr::sizes(&unsteady);
-    let at = |flat: i64| rest.substitute(&unsteady, &expr::delinearize(flat.into(), &shape)).as_int();
-    let table = (0..expr::steps(&unsteady).as_int()?).map(at).collect::<Option<Vec<i64>>>()?;
-
-    let in_table = linearize(&unsteady, &shape);
-    let axis = |nth: usize| {
-        Some([
-            lengths[nth],
-            strides[nth].unwrap_or(0),
-            in_table.stride(counters[nth]).map_or(Some(0), Expr::as_int)?,
-        ])
-    };
-    let axes = (0..counters.len())
-        .filter(|&nth| counters[nth].is_counter())
-        .map(axis)
-        .collect::<Option<Vec<_>>>()?;
-    let pack = |(_, table, axes): &Arrangement| {
-        let mut packed = Vec::with_capacity(lengths.iter().product::<i64>() as usize * width);
-        let copy = match width {
-            1 => gather::<1>,
-            2 => gather::<2>,
-            4 => gather::<4>,
-            8 => gather::<8>,
-            _ => gather::<16>,
-        };
-        copy(bytes, table, axes, [0, 0], &mut packed);
-        packed.into()
-    };
-    let packed = PACKED
-        .with_borrow_mut(|all| all.entry((bytes.as_ptr(), table, axes)).or_insert_with_key(pack).clone());
-    let new = Tensor::new(tensor.element, sizes, Source::Data(packed), tensor.origin.clone());
-    Some(Expr::read(new, true.into(), linearize(counters, &new.shape)))
+/// The same element from a new constant, which has one for each value of the counters, in their order.
+fn rearranged(read: Expr, counters: &[Expr]) -> Option<Expr> {
+    let (constant, how) = arrangement(read, counters)?;
+    Some(read_constant(constant.arranged(how), read.ty, counters))
 }
 
-fn gather<const WIDTH: usize>(
-    bytes: &[u8],
-    table: &[i64],
-    axes: &[[i64; 3]],
-    [offset, entry]: [i64; 2],
-    packed: &mut Vec<u8>,
-) {
-    let element =
-        |offset: i64, entry: i64| &bytes.as_chunks::<WIDTH>().0[(offset + table[entry as usize]) as usize];
-    match *axes {
-        [] => packed.extend(element(offset, entry)),
-        [[length, by, in_table]] => (0..length)
-            .for_each(|nth| packed.extend_from_slice(element(offset + nth * by, entry + nth * in_table))),
-        [[length, by, in_table], ref rest @ ..] => (0..length).for_each(|nth| {
-            gather::<WIDTH>(bytes, table, rest, [offset + nth * by, entry + nth * in_table], packed)
-        }),
-    }
+/// It has an element for each value of the counters.
+pub fn read_constant(constant: Constant, element: Type, counters: &[Expr]) -> Expr {
+    let tensor = Tensor::new(element, expr::sizes(counters), Source::Data(constant), Default::default());
+    Expr::read(tensor, true.into(), linearize(counters, &tensor.shape))
+}
+
+/// `None` unless this reads a constant, at an offset that depends on nothing but these counters.
+pub fn arrangement(read: Expr, counters: &[Expr]) -> Option<(Constant, Arrangement)> {
+    let (Head::Read(tensor), &[mask, offset]) = (&read.head, &read.operands[..]) else { return None };
+    let (Source::Data(constant), Some(true)) = (&tensor.source, mask.as_bool()) else { return None };
+    let counters = Vec::from_iter(counters.iter().copied().filter(|counter| counter.is_counter()));
+    let stride = |index: Expr, counter: Expr| index.stride(counter).and_then(Expr::as_int);
+    // Few counters are not steady, and the offset is worked out for each of their values.
+    let unsteady =
+        Vec::from_iter(counters.iter().copied().filter(|&counter| stride(offset, counter).is_none()));
+    let rest =
+        counters.iter().fold(offset, |rest, &counter| rest - counter * stride(offset, counter).unwrap_or(0));
+    let shape = expr::sizes(&unsteady);
+    let at = |flat: i64| rest.substitute(&unsteady, &expr::delinearize(flat.into(), &shape)).as_int();
+    let table = (0..expr::steps(&unsteady).as_int()?).map(at).collect::<Option<_>>()?;
+    let axis = |&counter: &Expr| {
+        let stride_in_table = stride(linearize(&unsteady, &shape), counter)?;
+        Some(Axis {
+            length: counter.size().as_int()?,
+            stride: stride(offset, counter).unwrap_or(0),
+            stride_in_table,
+        })
+    };
+    let (width, axes) =
+        (element_bytes(tensor.element)? as u64, counters.iter().map(axis).collect::<Option<_>>()?);
+    Some((constant.clone(), Arrangement { width, axes, table, widens_with_sign: None }))
 }

@@ -1,15 +1,10 @@
 //! Products of bytes that are summed in 32 bits. x86 multiplies two pairs of 16-bit integers and adds them in one
 //! instruction, so two steps of the depth become one, with a pair in each word.
 
-use super::{converted_read, operands::rearranged};
+use super::operands::{arrangement, read_constant};
 use crate::{
     ir::mlir::Type,
-    program::{
-        code::DOT_OF_PAIRS,
-        dispatch::contraction::Contraction,
-        expr::{self, Expr, Head, linearize},
-        graph::{Source, Tensor},
-    },
+    program::{code::DOT_OF_PAIRS, constant::Arrangement, dispatch::contraction::Contraction, expr::Expr},
 };
 
 /// As it was, unless it is such a contraction.
@@ -45,14 +40,7 @@ pub fn in_pairs(it: Contraction) -> Contraction {
 }
 
 fn of_constant(operand: Expr, counters: &[Expr], which: Expr) -> Option<Expr> {
-    let (_, read) = converted_read(operand).filter(|(_, read)| *read == operand.operands[0])?;
-    let Head::Read(bytes) = rearranged(read, &[counters, &[which]].concat())?.head else { return None };
-    let Source::Data(data) = &bytes.source else { return None };
-    let is_signed = operand.name() == "arith.extsi";
-    let wide = data
-        .iter()
-        .flat_map(|&byte| if is_signed { i16::from(byte as i8) } else { byte.into() }.to_le_bytes());
-    let words =
-        Tensor::new(operand.ty, expr::sizes(counters), Source::Data(wide.collect()), bytes.origin.clone());
-    Some(Expr::read(words, true.into(), linearize(counters, &words.shape)))
+    let (constant, how) = arrangement(operand.operands[0], &[counters, &[which]].concat())?;
+    let widens_with_sign = Some(operand.name() == "arith.extsi");
+    Some(read_constant(constant.arranged(Arrangement { widens_with_sign, ..how }), operand.ty, counters))
 }
