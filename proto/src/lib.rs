@@ -64,6 +64,9 @@ pub const MANIFEST_FORMAT: u32 = 1;
 /// The version of a program's file; see [`v1::Program`].
 pub const PROGRAM_FORMAT: u32 = 1;
 
+/// The section of a program's file that holds its constants.
+pub const CONSTANTS_SECTION: &str = ".kiln.constants";
+
 /// A dynamic offset or stride in a [`v1::Layout`].
 pub const DYNAMIC: i64 = i64::MIN;
 

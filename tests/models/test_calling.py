@@ -133,6 +133,19 @@ def test_a_call_has_a_large_stack_of_its_own():
     assert kiln.load(SMALL).on_the_stack(77) == 77
 
 
+def test_a_slice_outside_a_constant_fails_the_call():
+    ty = "tensor<8x8xf32>"
+    main = kiln.load(f"""func.func @main(%x: {ty}) -> {ty} {{
+      %w = arith.constant dense<{X[:8, :8].tolist()}> : {ty}
+      %four = arith.constant 4 : index
+      %part = tensor.extract_slice %w[%four, 0] [8, 8] [1, 1] : {ty} to {ty}
+      %y = linalg.matmul ins(%x, %part : {ty}, {ty}) outs(%x : {ty}) -> {ty}
+      return %y : {ty}
+    }}""").main
+    with pytest.raises(kiln.Error, match="takes 8 elements from 4 on"):
+        main(X[:8, :8])
+
+
 def test_a_size_may_be_a_remainder():
     x = X[:3, :4]
     assert kiln.load(SMALL).columns(x, 6).tolist() == x[:, :2].ravel().tolist()
@@ -225,7 +238,7 @@ func.func @same(%x: tensor<i32>) -> tensor<i32> {
 
 def test_a_file_that_is_no_whole_program_is_refused(command):
     whole = command.compile(LAYER, "cpu", "program").path.read_bytes()
-    for file in (whole[: len(whole) // 2], whole[:-9], command.compile(LAYER, "cpu", "so").path.read_bytes()):
+    for file in (whole[: len(whole) // 2], whole[:-99], command.compile(LAYER, "cpu", "so").path.read_bytes()):
         with pytest.raises(kiln.Error, match="this is not a program"):
             kiln.load(file)
 

@@ -63,7 +63,11 @@ def recurrence(x):
         x = lax.dynamic_update_slice(x, lax.dynamic_slice(x, (i - 1,), (3,)), (i,))
         return lax.cond(i % 3 == 0, lambda: x.at[x.argmax()].add(-x[0]), lambda: x)
 
-    return x, lax.fori_loop(1, len(x), step, x)
+    def shift(i, state):
+        x, total = state
+        return x.at[i].set(total), total + (x[i] * 3).astype(int)
+
+    return x, lax.fori_loop(1, len(x), step, x), lax.fori_loop(0, len(x), shift, (x, 0))
 
 
 def draws(key):
@@ -148,6 +152,13 @@ CASES = {
         floats(6),
     ),
     "top-k": (lambda x: (*lax.top_k(x, 3), *lax.sort((x.round(), -x), num_keys=2), jnp.sort(EDGES)), floats(4, 100)),
+    "top-k-of-many": (lambda x: (*lax.top_k(x.round(2), 7), *lax.top_k(jnp.tile(EDGES, 20), 30)), floats(3, 20_000)),
+    "long-sort": (lambda x: (jnp.argsort(x), jnp.sort(x.T, 0)), ints(0, 99, 2, 333)),
+    "first-values": (
+        lambda x: lax.reduce((x, x), (100, 7), lambda a, b: (a[0] + b[0], a[1] + b[1]), (0,)),
+        ints(0, 9, 99),
+    ),
+    "few-rows": (lambda a, b: (a @ b, a[0] @ b[:, :-3], (a[:2, :64] @ b[:64]) + b[0]), floats(5, 77), floats(77, 1100)),
     "running-sums": (lambda x: (x.cumsum(1), lax.cummax(x, 1, reverse=True), x[:, :5].cumprod(0)), floats(3, 200)),
     "scan": (lambda xs: lax.scan(lambda h, x: (jnp.tanh(h @ WEIGHTS[:24] + x),) * 2, xs[0], xs), floats(6, 24)),
     "updates-in-a-loop": (recurrence, floats(30)),

@@ -49,6 +49,11 @@ CASES = {
     "recurrent": (nn.LSTMCell(8, 16), torch.randn(3, 8)),
     "indexed": (Function(indexed), torch.randn(6, 4), torch.tensor([5, 0, 2, 2, 0])),
     "ordered": (Function(ordered), torch.randn(4, 50)),
+    "top-k": (Function(lambda x: (*x.topk(4), *x.T.topk(3, 0, largest=False))), torch.randn(3, 999)),
+    "depthwise-last": (
+        nn.Sequential(nn.Conv2d(16, 24, 1), nn.Conv2d(24, 24, 5, 1, 2, groups=24)),
+        torch.randn(1, 16, 9, 9),
+    ),
     "from-the-end": (Function(lambda x, i: x.index_put((i,), x[:2] * 2)), torch.randn(6, 4), torch.tensor([-1, 1])),
     "sorted-bytes": (Function(lambda u: (*u.sort(), *u.topk(2))), torch.tensor([200, 3, 130, 7], dtype=torch.uint8)),
     "places": (Function(places), torch.randn(3, 70_000).round(decimals=1) + torch.arange(70_000) // 66_000),
@@ -176,3 +181,15 @@ def test_torch_compile_keeps_strides_across_a_break_in_the_graph():
     torch.testing.assert_close(
         torch.compile(function, backend="kiln", mode="max-autotune")(x), function(x), check_stride=True
     )
+
+
+def test_a_call_keeps_subnormals_that_its_caller_flushes():
+    x = np.full(1 << 20, 1e-39, "f4")
+    main, expected = kiln.load(torch.export.export(Function(lambda x: x + x), (torch.tensor(x),))).main, x + x
+    assert torch.set_flush_denormal(True)
+    try:
+        result, callers = main(x), x + x
+    finally:
+        torch.set_flush_denormal(False)
+    assert (result == expected).all()
+    assert not callers.any()

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from harness import tool
 from kiln.v1.program_pb2 import Program
 
 from . import host
@@ -51,8 +52,11 @@ class Loader:
         self.library, self.folder = ctypes.CDLL(str(path)), folder
         length = c_int64.in_dll(self.library, "kiln_program").value
         self.program = Program.FromString(self.data("kiln_program", 8 + length)[8:])
-        sizes = enumerate(self.program.constant_sizes)
-        self.buffers = {nth: Buffer(self.data(f"kiln_constant_{nth}", size), True) for nth, size in sizes}
+        tool("llvm-objcopy-22", f"--dump-section=.kiln.constants={folder}/constants", path, folder / "copy")
+        with (folder / "constants").open("rb") as section:
+            self.buffers = {}
+            for nth, size in enumerate(self.program.constant_sizes):
+                self.buffers[nth] = Buffer(section.read(size + -size % 64)[:size], True)
         self.numbers = itertools.count(len(self.buffers))
         self.results: dict[str, Any] = {}
         self.failure: BaseException | None = None

@@ -41,7 +41,9 @@ pub fn respell(input: Vec<u8>) -> Vec<u8> {
         Vec::from_iter((0..lines.len()).filter(|&at| lines[at].trim_start().starts_with("util.func ")));
     for start in starts {
         let indent = lines[start].len() - lines[start].trim_start().len();
-        let is_end = |line: &Cow<str>| line.get(indent..).is_some_and(|rest| rest.starts_with(['}', 'u']));
+        let is_end = |line: &Cow<str>| {
+            line.get(indent..).is_some_and(|rest| rest.starts_with('}') || rest.starts_with("util.func "))
+        };
         let length = lines[start + 1..].iter().position(is_end).unwrap_or(0);
         respell_function(&mut lines[start..][..length + 1], &patterns);
     }

@@ -2,7 +2,7 @@
 
 use super::{
     elf::{Header, Objects, parse},
-    plan::Data,
+    plan::{DATA_ALIGNMENT, Data},
 };
 use crate::report::Result;
 use bytes::Bytes;
@@ -37,6 +37,10 @@ pub fn write(inputs: &Objects, room: Option<&Room>, file: &File) -> Result<()> {
         let Some(contents) = contents else { continue };
         let section = add_section(&mut object, (name, elf::SHF_ALLOC), SectionKind::Note);
         object.set_section_data(section, contents, alignment);
+    }
+    if let Some(name) = inputs.appendix {
+        let section = add_section(&mut object, (name, 0), SectionKind::Other);
+        object.set_section_data(section, &[0][..], DATA_ALIGNMENT.into());
     }
     let mut sections = HashMap::new();
     for (data, bytes) in &inputs.data {
@@ -87,6 +91,30 @@ fn add_section(
     section
 }
 
+/// Gives a section what `write` adds to the end of the file, which the linker has then never had to copy.
+pub fn append(
+    mut object: Vec<u8>,
+    name: &str,
+    write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+) -> Result<Vec<u8>> {
+    let ((place, mut header), start) =
+        (header_of(&object, name), object.len().next_multiple_of(DATA_ALIGNMENT as usize));
+    object.resize(start, 0);
+    write(&mut object)?;
+    header.sh_offset.set(LittleEndian, start as u64);
+    header.sh_size.set(LittleEndian, (object.len() - start) as u64);
+    object[place..][..size_of::<SectionHeader>()].copy_from_slice(pod::bytes_of(&header));
+    Ok(object)
+}
+
+/// Also says where it is.
+fn header_of(object: &[u8], name: &str) -> (usize, SectionHeader) {
+    let file = parse(object);
+    let section = file.section_by_name(name).expect("the tools keep every section");
+    let table = file.elf_header().e_shoff.get(LittleEndian) as usize;
+    (table + section.index().0 * size_of::<SectionHeader>(), *section.elf_section_header())
+}
+
 /// Empty sections that stand for data while lld and objcopy work, which would copy it four times.
 #[derive(Clone)]
 pub struct Room {
@@ -123,12 +151,9 @@ impl Room {
     /// Appends each section's contents to the object, and gives the section those and its plain name.
     pub fn fill(&self, mut object: Vec<u8>, places: Places) -> Vec<u8> {
         for (name, contents) in places {
-            let file = parse(&object);
-            let section = file.section_by_name(&self.name_of(name)).expect("the tools keep every section");
-            let table = file.elf_header().e_shoff.get(LittleEndian) as usize;
-            let place = table + section.index().0 * size_of::<SectionHeader>();
-            let start = (object.len() as u64).next_multiple_of(section.align());
-            let (end, mut header) = (start + section.size(), *section.elf_section_header());
+            let (place, mut header) = header_of(&object, &self.name_of(name));
+            let start = (object.len() as u64).next_multiple_of(header.sh_addralign.get(LittleEndian));
+            let end = start + header.sh_size.get(LittleEndian);
             header.sh_name.set(LittleEndian, header.sh_name.get(LittleEndian) + self.prefix.len() as u32);
             header.sh_type.set(LittleEndian, elf::SHT_PROGBITS);
             header.sh_offset.set(LittleEndian, start);

@@ -26,6 +26,8 @@ pub struct Objects {
     pub data: Vec<(Data, Bytes)>,
     /// The contents of one more `.note` section.
     pub note: Option<Vec<u8>>,
+    /// The name of a section that is not loaded, and that [`data::append`] fills afterwards.
+    pub appendix: Option<&'static str>,
 }
 
 impl From<Vec<u8>> for Objects {

@@ -1,6 +1,6 @@
 //! Joins code to what it needs from elsewhere: bitcode libraries before code generation, and other units after it.
 
-mod data;
+pub mod data;
 pub mod device;
 pub mod elf;
 pub mod llvm_ir;

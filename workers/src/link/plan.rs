@@ -36,8 +36,8 @@ pub struct Plan {
     #[prost(message, optional, tag = "4")]
     pub program: Option<Program>,
     /// For those of its constants that come from a model's weights.
-    #[prost(btree_map = "string, message", tag = "5")]
-    pub recipes: BTreeMap<String, Recipe>,
+    #[prost(btree_map = "uint64, message", tag = "5")]
+    pub recipes: BTreeMap<u64, Recipe>,
 }
 
 /// A variable that units only declare.
@@ -126,7 +126,7 @@ pub struct Parts {
     /// The pieces' manifests as one. Its undefined symbols include those that another part defines.
     pub manifest: Manifest,
     pub program: Option<Program>,
-    pub recipes: BTreeMap<String, Recipe>,
+    pub recipes: BTreeMap<u64, Recipe>,
     /// A model's.
     pub weights: Bytes,
 }

@@ -96,6 +96,18 @@ impl Recipe {
 }
 
 impl Arrangement {
+    /// Whether it takes only old elements from 0 up to this.
+    pub fn stays_below(&self, count: i64) -> bool {
+        let reaches = || self.axes.iter().map(|axis| i128::from(axis.length - 1) * i128::from(axis.stride));
+        let (back, forth): (i128, i128) =
+            (reaches().map(|it| it.min(0)).sum(), reaches().map(|it| it.max(0)).sum());
+        self.count() > 0
+            && self
+                .table
+                .iter()
+                .all(|&entry| i128::from(entry) + back >= 0 && i128::from(entry) + forth < count.into())
+    }
+
     fn count(&self) -> u64 {
         self.axes.iter().map(|axis| axis.length as u64).product()
     }

@@ -91,8 +91,8 @@ pub fn cut(mut module: Module, request: &Request) -> Result<(Partition, Vec<Stri
 fn cpu(request: &Request) -> Processor {
     let (rows, row_bytes) = backend::register_tile(request);
     Processor::Cpu(Registers {
-        rows: rows.into(),
-        row_bytes: row_bytes.into(),
+        bytes: (row_bytes / 2).into(),
+        for_sums: (2 * rows).into(),
         has_pairs: request.target.cpu() == Some(Cpu::X86_64),
     })
 }

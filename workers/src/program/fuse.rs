@@ -4,7 +4,7 @@
 //! A dispatch has at most one fold of its own.
 
 use super::{
-    dispatch::{self, Machine, Processor, Registers},
+    dispatch::{self, Machine, Processor},
     expr::{Expr, Fold, Head, at_most, linearize, steps},
     graph::{Block, Buffer, Item, Source, Step, Store, Tensor},
 };
@@ -48,8 +48,8 @@ impl Fusion {
     pub fn of(function: &Block, machine: Machine) -> Fusion {
         let mut fusion = Fusion::default();
         fusion.block(function);
-        if let Processor::Cpu(registers) = machine.processor {
-            fusion.choose_orders(function, registers);
+        if let Processor::Cpu(_) = machine.processor {
+            fusion.choose_orders(function);
         }
         fusion
     }
@@ -106,20 +106,19 @@ impl Fusion {
     }
 
     /// Forwards, so that a convolution's channels stay innermost from layer to layer.
-    fn choose_orders(&mut self, block: &Block, registers: Registers) {
+    fn choose_orders(&mut self, block: &Block) {
         for step in &block.steps {
             match step {
                 Step::Define(tensor) if self.is_stored(*tensor) && !self.passed_on.contains(tensor) => {
                     let Some(store) = self.store(*tensor) else { continue };
-                    let best =
-                        dispatch::innermost(&store, registers, |read| self.innermost.contains_key(&read));
+                    let best = dispatch::innermost(&store, |read| self.innermost.contains_key(&read));
                     let axis = store.counters.iter().position(|&counter| Some(counter) == best);
                     let moves =
                         |&axis: &usize| store.counters[axis + 1..].iter().any(|later| later.is_counter());
                     self.innermost.extend(axis.filter(moves).map(|axis| (*tensor, axis)));
                 }
                 Step::If { arms: blocks, .. } | Step::While { blocks, .. } => {
-                    blocks.iter().for_each(|inner| self.choose_orders(inner, registers))
+                    blocks.iter().for_each(|inner| self.choose_orders(inner))
                 }
                 _ => {}
             }

@@ -9,13 +9,13 @@ use crate::{
     front::model::weights,
     job::Request,
     link::{
-        elf,
+        data, elf,
         plan::{Contents, DATA_ALIGNMENT, Data, Parts},
     },
     report::{Failure, Result},
 };
 use bytes::Bytes;
-use kiln_proto::{Family, Kind, MANIFEST_FORMAT, v1};
+use kiln_proto::{CONSTANTS_SECTION, Family, Kind, MANIFEST_FORMAT, v1};
 use prost::Message;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,16 +31,15 @@ fn exported(name: String, bytes: &Bytes) -> Data {
     Data { name, is_exported: true, is_writable: false, alignment, offset: 0, size }
 }
 
-/// Those that are known, and by their names those that the link makes.
-pub fn constants(all: Vec<Constant>) -> (Vec<Contents>, BTreeMap<String, Recipe>) {
+/// Those that are known, and by their numbers those that the link makes.
+pub fn constants(all: Vec<Constant>) -> (Vec<Contents>, BTreeMap<u64, Recipe>) {
     let (mut known, mut recipes) = (Vec::new(), BTreeMap::new());
     for (nth, constant) in all.into_iter().enumerate() {
-        let name = format!("kiln_constant_{nth}");
         match constant {
             Constant::Known(bytes) => {
-                known.push(Contents { data: exported(name, &bytes), bytes, may_share: false })
+                known.push(Contents { data: exported(nth.to_string(), &bytes), bytes, may_share: false })
             }
-            Constant::OfWeight(recipe) => _ = recipes.insert(name, recipe),
+            Constant::OfWeight(recipe) => _ = recipes.insert(nth as u64, recipe),
         }
     }
     (known, recipes)
@@ -69,18 +68,28 @@ pub fn link(mut parts: Parts, request: &Request) -> Result<Artifact> {
     program.image_sizes = images.iter().map(|image| image.len() as u64).collect();
     let description = [&(program.encoded_len() as u64).to_le_bytes()[..], &program.encode_to_vec()].concat();
     let named = images.into_iter().enumerate().map(|(nth, image)| (format!("kiln_image_{nth}"), image));
-    let weights = weights::split(parts.weights);
-    let made = parts.recipes.into_iter().map(|(name, recipe)| Ok((name, recipe.follow(&weights)?)));
-    for (name, bytes) in made
-        .collect::<Result<Vec<_>>>()?
-        .into_iter()
-        .chain(named)
-        .chain([("kiln_program".into(), description.into())])
-    {
+    let (weights, known) = (weights::split(parts.weights), std::mem::take(&mut parts.data));
+    for (name, bytes) in named.chain([("kiln_program".into(), description.into())]) {
         // Data that has the same offset is the same.
         let offset = parts.data.last().map_or(0, |(last, _)| last.offset + last.size);
         parts.data.push((Data { offset, ..exported(name, &bytes) }, bytes));
     }
-    let objects = elf::Objects { objects: parts.pieces, data: parts.data, note: None };
-    Ok(Artifact { bytes: backend::shared_object(objects, &manifest, &unit::for_host(request)?)?, manifest })
+    let objects = elf::Objects {
+        objects: parts.pieces,
+        data: parts.data,
+        note: None,
+        appendix: Some(CONSTANTS_SECTION),
+    };
+    let linked = backend::shared_object(objects, &manifest, &unit::for_host(request)?)?;
+    let (mut known, alignment) = (known.into_iter().map(|(_, bytes)| bytes), DATA_ALIGNMENT as usize);
+    let bytes = data::append(linked, CONSTANTS_SECTION, |file| {
+        file.reserve_exact(program.constant_sizes.iter().map(|&size| size as usize + alignment).sum());
+        for nth in 0..program.constant_sizes.len() as u64 {
+            file.resize(file.len().next_multiple_of(alignment), 0);
+            let made = parts.recipes.get(&nth).map(|recipe| recipe.follow(&weights)).transpose()?;
+            file.extend_from_slice(&made.or_else(|| known.next()).expect("the cut has given each"));
+        }
+        Ok(())
+    })?;
+    Ok(Artifact { bytes, manifest })
 }

@@ -10,8 +10,9 @@ use crate::{
     device::Kernels,
     program::damaged,
 };
-use kiln_proto::{PROGRAM_FORMAT, v1};
-use object::{Object, ObjectSymbol, ReadCache};
+use kiln_proto::{CONSTANTS_SECTION, PROGRAM_FORMAT, v1};
+use memmap2::{Mmap, MmapOptions};
+use object::{Object, ObjectSection, ObjectSymbol, ReadCache};
 use prost::Message;
 use std::{ffi::c_void, io::Read, path::PathBuf, slice};
 
@@ -22,13 +23,14 @@ pub struct File {
     /// The address of each.
     pub functions: Vec<usize>,
     enter: Enter,
+    constants: Mmap,
     loaded: Loaded,
 }
 
 impl File {
     pub fn load(source: impl Read, libraries: &[PathBuf]) -> Result<File> {
         let file = in_memory(source)?;
-        // The system's loader crashes on a file that is cut short. The table of sections is its last part.
+        // The system's loader crashes on a file that is cut short. The table of sections is the last that it needs.
         let cache = ReadCache::new(&file);
         let not_one = |why: &str| {
             Error::usage(format!("this is not a program, which `kiln compile --emit program` makes: {why}"))
@@ -43,6 +45,15 @@ impl File {
             .filter(ObjectSymbol::is_undefined)
             .filter_map(|symbol| symbol.name().ok());
         let undefined = Vec::from_iter(undefined.filter(|name| !name.is_empty()).map(String::from));
+        let range = parsed.section_by_name(CONSTANTS_SECTION).and_then(|section| section.file_range());
+        let size = file.metadata().map_or(0, |it| it.len());
+        let (start, length) = range
+            .filter(|(start, length)| start.saturating_add(*length) <= size)
+            .ok_or_else(|| not_one("it is cut short"))?;
+        // SAFETY: the file is in memory, and nothing else has it.
+        let constants = unsafe { MmapOptions::new().offset(start).len(length as usize).map(&file) };
+        let constants =
+            constants.map_err(|error| Error::machine(format!("cannot map the constants: {error}")))?;
         let loaded = Loaded::of_program(file, &undefined, libraries)?;
         let start: *const u8 = loaded.symbol("kiln_program")?;
         // SAFETY: that is a length, and as many bytes.
@@ -57,7 +68,7 @@ impl File {
         let functions = (0..manifest.functions.len())
             .map(|nth| loaded.symbol(&format!("kiln_function_{nth}")))
             .collect::<Result<_>>()?;
-        Ok(File { functions, enter: loaded.symbol("kiln_enter")?, description, loaded })
+        Ok(File { functions, enter: loaded.symbol("kiln_enter")?, description, constants, loaded })
     }
 
     pub fn manifest(&self) -> &v1::Manifest {
@@ -68,23 +79,23 @@ impl File {
         self.loaded.symbol(name)
     }
 
-    fn numbered(&self, prefix: &str, sizes: &[u64]) -> Result<Vec<&[u8]>> {
-        let one = |(nth, &size): (usize, &u64)| {
-            // SAFETY: the description gives its size, and it is mapped while the file is loaded.
-            self.loaded
-                .symbol(&format!("{prefix}{nth}"))
-                .map(|start| unsafe { slice::from_raw_parts(start, size as usize) })
-        };
-        sizes.iter().enumerate().map(one).collect()
-    }
-
     pub fn constants(&self) -> Result<Vec<&[u8]>> {
-        self.numbered("kiln_constant_", &self.description.constant_sizes)
+        let mut end = 0usize;
+        let next = |&size: &u64| {
+            let start = end.next_multiple_of(64);
+            end = start + size as usize;
+            self.constants.get(start..end).ok_or_else(|| damaged("a constant is missing"))
+        };
+        self.description.constant_sizes.iter().map(next).collect()
     }
 
     pub fn kernels(&self) -> Result<Kernels> {
-        let images =
-            self.numbered("kiln_image_", &self.description.image_sizes)?.into_iter().map(Vec::from).collect();
+        let image = |(nth, &size): (usize, &u64)| {
+            let start = self.loaded.symbol(&format!("kiln_image_{nth}"))?;
+            // SAFETY: the description gives its size.
+            Ok(unsafe { slice::from_raw_parts(start, size as usize) }.to_vec())
+        };
+        let images = self.description.image_sizes.iter().enumerate().map(image).collect::<Result<_>>()?;
         let image_of = self.description.images.iter().map(|&image| image as usize).collect();
         Ok(Kernels { manifest: self.manifest().clone(), images, image_of })
     }

@@ -15,6 +15,7 @@
 mod command;
 mod cpu;
 mod file;
+mod floats;
 mod mirrors;
 mod pool;
 mod session;

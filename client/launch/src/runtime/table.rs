@@ -3,7 +3,7 @@
 //! What the program passes is believed: an address has as many bytes as it says.
 #![allow(unsafe_code)]
 
-use super::{file::File, session::Session};
+use super::{file::File, floats::DefaultFloats, session::Session};
 use crate::{Error, Result};
 use std::{ffi::c_void, slice, sync::OnceLock};
 
@@ -71,6 +71,7 @@ static FOR_FUNCTIONS: Table = table![
 pub fn run(session: &mut Session, number: usize, arguments: &[u64]) {
     let file = session.file.clone();
     let words = [arguments.as_ptr() as usize, 0, 0, 0, 0];
+    let _mode = DefaultFloats::new();
     // SAFETY: the arguments have been held to the function's signature.
     unsafe { file.enter(&FOR_FUNCTIONS, std::ptr::from_mut(session).cast(), file.functions[number], words) }
 }

@@ -102,7 +102,7 @@ impl Backend for Cpu {
         let defined = pieces.iter().flat_map(|piece| elf::defined_symbols(piece));
         let defined: HashSet<String> = defined.chain(data.iter().map(|(data, _)| data.symbol())).collect();
         manifest.undefined_symbols.retain(|symbol| !defined.contains(symbol));
-        let objects = elf::Objects { objects: pieces, data, note: None };
+        let objects = elf::Objects { objects: pieces, data, note: None, appendix: None };
         let bytes = match request.kind {
             Kind::So => shared_object(objects, &manifest, request)?,
             _ => elf::one_object(objects, &hidden, &request.scratch)?,

@@ -31,6 +31,7 @@ pub fn objects(parts: &mut Parts) -> elf::Objects {
     header.n_descsz.set(LittleEndian, encoded.len() as u32);
     encoded.resize(encoded.len().next_multiple_of(4), 0);
     elf::Objects {
+        appendix: None,
         objects: objects.into_iter().map(Into::into).collect(),
         data: std::mem::take(&mut parts.data),
         note: Some([pod::bytes_of(&header), OWNER, &encoded].concat()),

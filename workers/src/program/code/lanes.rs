@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Up to this stride, one wide load and a shuffle are quicker than a load for each lane.
-const MAX_SHUFFLED_STRIDE: i64 = 4;
+pub const MAX_SHUFFLED_STRIDE: i64 = 4;
 
 /// An op of kiln's own, only for lanes. Each `i32` holds two `i16`s, and it adds the products of those.
 pub const DOT_OF_PAIRS: &str = "kiln.dot_of_pairs";

@@ -2,7 +2,7 @@
 
 mod lanes;
 
-pub use lanes::{DOT_OF_PAIRS, can_be_in_lanes};
+pub use lanes::{DOT_OF_PAIRS, MAX_SHUFFLED_STRIDE, can_be_in_lanes};
 
 use super::{
     expr::{Expr, Fold, Head},

@@ -55,15 +55,15 @@ impl Contraction {
 
         // Columns are the later axes of the output, which lie side by side, unless they are very few.
         let place = |counters: &[Expr]| own.iter().rposition(|counter| counters.contains(counter));
-        let turns = (place(&rows) > place(&columns) && count(&rows) >= 4)
+        let transposes = (place(&rows) > place(&columns) && count(&rows) >= 4)
             || (count(&columns) < 4 && count(&rows) > count(&columns));
         let (depth, any_order, first) = (counters.clone(), *any_order, firsts[0]);
         let it = Contraction { batch, rows, columns, depth, any_order, left, right, first, ops, sum, store };
-        Some(if turns { it.turned() } else { it })
+        Some(if transposes { it.transposed() } else { it })
     }
 
     /// With each operand in the other's place.
-    pub fn turned(self) -> Contraction {
+    pub fn transposed(self) -> Contraction {
         Contraction { rows: self.columns, columns: self.rows, left: self.right, right: self.left, ..self }
     }
 

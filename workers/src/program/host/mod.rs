@@ -76,7 +76,7 @@ impl<'m> Host<'_, 'm> {
     /// Its arguments are bound, and it has a reference to each of `held`. Whoever gets what it yields has one too.
     fn block(&mut self, code: &mut HostCode, block: &Block<'m>, held: &[Item]) -> Vec<Name> {
         self.required.push(HashSet::new());
-        let steps = Vec::from_iter(block.steps.iter().filter(|step| self.is_needed(step)));
+        let steps = self.in_order(block);
         let mut last_use = HashMap::new();
         for (position, step) in steps.iter().enumerate() {
             last_use.extend(self.tensors_of(step).into_iter().flatten().map(|tensor| (tensor, position)));
@@ -106,6 +106,28 @@ impl<'m> Host<'_, 'm> {
         spare.into_iter().for_each(|tensor| code.release(tensor));
         self.required.pop();
         yielded
+    }
+
+    /// The steps that are needed. An update waits until its result is, so that what still reads its base comes first.
+    fn in_order<'b>(&mut self, block: &'b Block<'m>) -> Vec<&'b Step<'m>> {
+        let (mut steps, mut waiting, mut results) = (Vec::new(), Vec::new(), HashSet::new());
+        for step in Vec::from_iter(block.steps.iter().filter(|step| self.is_needed(step))) {
+            if !results.is_empty()
+                && self.tensors_of(step).concat().iter().any(|tensor| results.contains(tensor))
+            {
+                steps.append(&mut waiting);
+                results.clear();
+            }
+            match step {
+                Step::Update(update) => {
+                    waiting.push(step);
+                    results.insert(update.result);
+                }
+                _ => steps.push(step),
+            }
+        }
+        steps.append(&mut waiting);
+        steps
     }
 
     fn is_needed(&self, step: &Step) -> bool {

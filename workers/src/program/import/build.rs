@@ -101,7 +101,16 @@ impl<'m> Importer<'m> {
         fill: impl FnOnce(&mut Self) -> Result<Vec<Item>>,
     ) -> Result<Block<'m>> {
         self.blocks.push(Vec::new());
-        let yielded = fill(self);
+        // The host reads scalars in steps of their own, which an update can wait for.
+        let read = |this: &mut Self, item: Item| match item {
+            Item::Scalar(value) if value.has.load => {
+                let name = Expr::host(value.ty);
+                this.push(Step::Let { name, value });
+                Item::Scalar(name)
+            }
+            _ => item,
+        };
+        let yielded = fill(self).map(|items| items.into_iter().map(|item| read(self, item)).collect());
         let steps = self.blocks.pop().expect("it was pushed above");
         Ok(Block { arguments, steps, yielded: yielded? })
     }
@@ -130,11 +139,18 @@ impl<'m> Importer<'m> {
         self.formula(&counters, element(&counters))
     }
 
-    /// An element, in a sum for each value of `outer`. On the CPU, a padded tensor that many of those read alike gets a
-    /// buffer, so that a convolution's innermost loop has no conditions.
-    pub(super) fn term(&mut self, tensor: Tensor, indices: &[Expr], outer: &[Expr]) -> Expr {
+    /// An element, in a sum over `inner` for each value of `outer`. On the CPU, a padded tensor whose elements are read many
+    /// times gets a buffer, so that a convolution's innermost loop has no conditions.
+    pub(super) fn reused_element(
+        &mut self,
+        tensor: Tensor,
+        indices: &[Expr],
+        outer: &[Expr],
+        inner: &[Expr],
+    ) -> Expr {
         let is_unused = |counter: &&Expr| !indices.iter().any(|index| index.depends_on(**counter));
-        let is_reused = !at_most(expr::steps(&Vec::from_iter(outer.iter().filter(is_unused).copied())), 3);
+        let readers = expr::steps(&Vec::from_iter(outer.iter().filter(is_unused).copied()));
+        let is_reused = !at_most(readers, 3) || !at_most(expr::steps(inner), 16);
         match &tensor.source {
             Source::Formula { element, .. }
                 if element.name() == "arith.select"

@@ -50,7 +50,9 @@ impl<'m> Importer<'m> {
         }
 
         let element = |(item, indices): (&Item, &Vec<Expr>)| match *item {
-            Item::Tensor(tensor) if !reduced.is_empty() => self.term(tensor, indices, &kept),
+            Item::Tensor(tensor) if !reduced.is_empty() => {
+                self.reused_element(tensor, indices, &kept, &reduced)
+            }
             Item::Tensor(tensor) => tensor.at(indices),
             Item::Scalar(scalar) => scalar,
         };

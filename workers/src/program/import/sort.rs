@@ -13,6 +13,9 @@ use crate::{
 /// A sort starts from runs of 2 to the power of this, or is one run if it has at most twice as many elements.
 const RUN_LEVEL: i64 = 6;
 
+/// Up to so many of a sort's first elements are each found by a reduction.
+const MAX_SELECTED: i64 = 128;
+
 /// What a region makes of two lists of values.
 pub struct Combiner {
     pub left: Vec<Expr>,
@@ -31,6 +34,80 @@ impl Combiner {
 }
 
 impl Importer<'_> {
+    /// As [`Importer::sort`], where only so many at the start of the axis are used.
+    pub(super) fn sort_the_first(
+        &mut self,
+        count: Expr,
+        inputs: &[Tensor],
+        axis: usize,
+        less: &Combiner,
+    ) -> Result<Vec<Tensor>> {
+        let shape = self.common_shape(inputs);
+        let pays = |&count: &i64| {
+            (1..=MAX_SELECTED).contains(&count) && !at_most(shape[axis], (8 * count).max(2 << RUN_LEVEL))
+        };
+        let Some(count) = count.as_int().filter(pays) else { return self.sort(inputs, axis, less) };
+        let (length, word, index) = (shape[axis], Type::int(32), Type::index());
+        self.require_that(length.compare("sle", i64::from(i32::MAX)), "cannot sort {0} elements", &[length]);
+        let none = self.define(&with(&shape, axis, count.into()), |_| Expr::zero(word));
+        let (firsts, forms) =
+            (vec![Item::Tensor(none), Item::Scalar(0.into())], vec![Form::like(none), Form::Scalar(index)]);
+        let goes_on =
+            |_: &mut Self, state: &[Item]| Ok(state[1].element().compare("slt", length.minimum(count)));
+        let lasts = self.repeat(firsts, forms, goes_on, |this, state| {
+            let (places, nth) = (state[0].as_tensor().expect("it has that form"), state[1].element());
+            let outer = Expr::counters(&with(&shape, axis, 1.into()));
+            let last = (nth.compare("sgt", 0))
+                .select(places.at(&with(&outer, axis, (nth - 1).maximum(0))), Expr::int(word, -1));
+            let place = this.place_after(last, inputs, (&outer, axis), less);
+            let next = this.formula(&outer, place);
+            Ok(vec![
+                Item::Tensor(this.insert(places, next, |at| with(at, axis, nth))?),
+                Item::Scalar(nth + 1),
+            ])
+        })?;
+        let places = lasts[0].as_tensor().expect("it has that form");
+        let place = |at: &[Expr]| {
+            places.at(&with(at, axis, at[axis].minimum(count - 1))).cast("arith.index_cast", index)
+        };
+        Ok(inputs
+            .iter()
+            .map(|input| self.define(&shape, |at| input.at(&with(at, axis, place(at)))))
+            .collect())
+    }
+
+    /// The place of the element that a sort puts after the one at `last`, or first if that is -1.
+    fn place_after(
+        &mut self,
+        last: Expr,
+        inputs: &[Tensor],
+        (outer, axis): (&[Expr], usize),
+        less: &Combiner,
+    ) -> Expr {
+        // An element is its keys, and then its place.
+        let element = |at: Expr, place: Expr| {
+            Vec::from_iter(inputs.iter().map(|it| it.at(&with(outer, axis, at))).chain([place]))
+        };
+        let (keys, none, counter) = (inputs.len(), last.like(-1.0), Expr::counter(inputs[0].shape[axis]));
+        let is_before = |one: &[Expr], other: &[Expr]| {
+            less.apply(&one[..keys], &other[..keys])
+                | (!less.apply(&other[..keys], &one[..keys]) & one[keys].compare("slt", other[keys]))
+        };
+        let mut terms = element(counter, counter.cast("arith.index_cast", last.ty));
+        let previous = element(last.maximum(last.like(0.0)).cast("arith.index_cast", Type::index()), last);
+        terms[keys] = (last.compare("eq", none) | is_before(&previous, &terms)).select(terms[keys], none);
+        let [accumulators, items] =
+            [(); 2].map(|()| Vec::from_iter(terms.iter().map(|term| Expr::local(term.ty))));
+        let replaces = items[keys].compare("ne", none)
+            & (accumulators[keys].compare("eq", none) | is_before(&items, &accumulators));
+        let nexts =
+            items.iter().zip(&accumulators).map(|(&item, &kept)| replaces.select(item, kept)).collect();
+        let firsts = terms[..keys].iter().map(|term| Expr::zero(term.ty)).chain([none]).collect();
+        let fold =
+            Fold { counters: vec![counter], accumulators, items, firsts, terms, nexts, any_order: true };
+        self.fold(outer, fold)[keys].maximum(last.like(0.0))
+    }
+
     /// A stable merge sort of the elements' places. In each pass, a binary search finds what comes to a place.
     pub(super) fn sort(&mut self, inputs: &[Tensor], axis: usize, less: &Combiner) -> Result<Vec<Tensor>> {
         let shape = self.common_shape(inputs);

@@ -27,7 +27,12 @@ impl<'m> Importer<'m> {
             ("tm_tensor.sort", _) => {
                 let less = order(op, &tensors)
                     .ok_or_else(|| self.refusal("has a comparison that kiln does not know"))?;
-                self.sort(&tensors, axis, &less)?
+                self.sort_the_first(
+                    used_length(op, axis).map_or(tensors[0].shape[axis], Expr::from),
+                    &tensors,
+                    axis,
+                    &less,
+                )?
             }
             ("tm_tensor.scatter", &[updates, indices, base]) => {
                 vec![self.scatter_rows(op, updates, indices, base)?]
@@ -79,4 +84,20 @@ fn order(sort: Op, tensors: &[Tensor]) -> Option<Combiner> {
         false => small.compare(&format!("{}lt", &predicate[..1]), large),
     };
     Some(Combiner { left, right, result })
+}
+
+/// `topk` is a sort of which only slices from the start are used.
+fn used_length(sort: Op, axis: usize) -> Option<i64> {
+    let length = |(user, _): (Op, usize)| {
+        let [offset, size, stride] = ["static_offsets", "static_sizes", "static_strides"]
+            .map(|name| user.ints(name).get(axis).copied());
+        size.filter(|&size| {
+            user.is("tensor.extract_slice") && size >= 0 && (offset, stride) == (Some(0), Some(1))
+        })
+    };
+    sort.results()
+        .into_iter()
+        .flat_map(|result| result.uses())
+        .map(length)
+        .try_fold(0, |most, length| Some(length?.max(most)))
 }

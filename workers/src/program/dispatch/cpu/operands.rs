@@ -1,7 +1,10 @@
 //! Brings operands into the order and the type in which a kernel reads them. A constant is rearranged in the program's file, and
 //! anything else by a kernel that runs first.
 
-use super::{converted_read, tiles::Tiling};
+use super::{
+    converted_read,
+    tiles::{BAND, Tiling},
+};
 use crate::ir::mlir::Type;
 use crate::program::{
     constant::{Arrangement, Axis, Constant},
@@ -13,9 +16,6 @@ use std::collections::HashMap;
 
 /// A right operand of up to so many elements is in the first cache in any order.
 const SMALL: i64 = 4 << 10;
-
-/// So many rows of an operand are packed together, so that both sides use whole runs of memory.
-const BAND: i64 = 16;
 
 /// Also gives the temporaries that it reads, each with what writes it.
 pub fn prepare(mut tiling: Tiling) -> (Tiling, Vec<(Store, Tensor)>) {
@@ -59,12 +59,11 @@ pub fn prepare(mut tiling: Tiling) -> (Tiling, Vec<(Store, Tensor)>) {
     let counters = [&own(it.batch.clone(), right)[..], &[tiling.panel], &it.depth, &[lane]].concat();
     let is_in_order =
         converted_read(right).is_some_and(|(_, inner)| inner == right && is_contiguous(&[right], lane));
-    let is_near =
-        count(&it.depth).saturating_mul(count(&it.columns)) <= SMALL || count(&it.rows) <= 2 * tiling.rows;
+    let is_small = count(&it.depth).saturating_mul(count(&it.columns)) <= SMALL;
     tiling.right =
         match converted_read(right).and_then(|(_, inner)| Some((inner, rearranged(inner, &counters)?))) {
             Some((inner, packed)) => replaced(right, inner, packed),
-            None if is_in_order && is_near => right,
+            None if tiling.streams || (is_in_order && is_small) => right,
             None => {
                 let packed = stage(&counters, right);
                 if let (Some((store, _)), true) = (temporaries.last_mut(), is_contiguous(&[right], lane)) {
@@ -149,5 +148,8 @@ pub fn arrangement(read: Expr, counters: &[Expr]) -> Option<(Constant, Arrangeme
     };
     let (width, axes) =
         (element_bytes(tensor.element)? as u64, counters.iter().map(axis).collect::<Option<_>>()?);
-    Some((constant.clone(), Arrangement { width, axes, table, widens_with_sign: None }))
+    let (how, count) = (Arrangement { width, axes, table, widens_with_sign: None }, tensor.count().as_int()?);
+    // A read that is out of range is never reached. Windows would make a constant many times as large.
+    let is_modest = expr::steps(&counters).as_int()? <= count.saturating_mul(4).max(SMALL);
+    (is_modest && how.stays_below(count)).then(|| (constant.clone(), how))
 }

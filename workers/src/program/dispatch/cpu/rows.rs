@@ -1,8 +1,9 @@
 //! Stores that are no contractions. A workgroup has several *rows*, which are the innermost loop, or a piece of one.
 
 use super::{Registers, sums};
+use crate::ir::mlir::Type;
 use crate::program::{
-    code::can_be_in_lanes,
+    code::{MAX_SHUFFLED_STRIDE, can_be_in_lanes},
     dispatch::{Geometry, Kernel, estimate, in_workgroup, loops, only_fold, store_element},
     expr::{self, Expr, at_most, delinearize, product},
     graph::{Store, element_bytes},
@@ -69,9 +70,9 @@ fn fits_lanes(store: &Store, counter: Expr) -> bool {
 pub fn register_lanes(exprs: &[Expr], registers: Registers) -> i64 {
     let values = expr::parts(exprs, |part| part.has.load)
         .into_iter()
-        .filter(|part| part.has.load && part.ty != Expr::from(0).ty);
+        .filter(|part| part.has.load && part.ty != Type::index());
     let bytes = values.filter_map(|part| element_bytes(part.ty)).max().unwrap_or(4);
-    (registers.row_bytes / 2 / bytes).max(2)
+    (registers.bytes / bytes).max(2)
 }
 
 /// The greatest power of two up to `most` that a counter of this size fills.
@@ -88,7 +89,8 @@ fn width(store: &Store, inner: Expr, registers: Registers) -> i64 {
         (register_lanes(&[store.value], registers), store.value.has.fold && !store.value.has.math);
     let is_strided = |part: &Expr| {
         let stride = || part.operands[1].stride(inner).and_then(Expr::as_int);
-        matches!(part.head, expr::Head::Read(_)) && !stride().is_some_and(|stride| (0..=4).contains(&stride))
+        matches!(part.head, expr::Head::Read(_))
+            && !stride().is_some_and(|stride| (0..=MAX_SHUFFLED_STRIDE).contains(&stride))
     };
     let is_wide = is_fold && !expr::parts(&[store.value], |part| part.has.load).iter().any(is_strided);
     let Some(length) = inner.size().as_int() else { return one };

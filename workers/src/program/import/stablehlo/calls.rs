@@ -52,6 +52,13 @@ impl<'m> Importer<'m> {
             (Some(name), [input]) if input.element.float_bits() >= Some(16) => {
                 Ok(vec![Item::Tensor(self.elementwise(&items, |x| Some(x[0].unary(name)))?)])
             }
+            // Its decomposition sorts all.
+            (_, &[input])
+                if name == Some("top_k")
+                    && let Some(&Some(count)) = op.results()[0].ty().shape().last() =>
+            {
+                Ok(self.top_k(op, input, count.into())?.into_iter().map(Item::Tensor).collect())
+            }
             _ => self.call(op, "decomposition", items),
         }
     }

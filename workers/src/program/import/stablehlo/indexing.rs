@@ -181,7 +181,7 @@ impl<'m> Importer<'m> {
             [input, self.define(&input.shape, |at| at[axis].cast("arith.index_cast", Type::int(32)))];
         let ([left, right], class) = (Combiner::locals(&inputs), Class::of(op.operand(0).ty().element()));
         let result = compare("GT", class, true, left[0], right[0]).expect("it is a direction");
-        let sorted = self.sort(&inputs, axis, &Combiner { left, right, result })?;
+        let sorted = self.sort_the_first(count, &inputs, axis, &Combiner { left, right, result })?;
         Ok(sorted
             .into_iter()
             .map(|all| self.define(&with(&input.shape, axis, count), |at| all.at(at)))

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     ir::mlir::{Block, Op, Type},
     program::{
-        expr::{Expr, Fold},
+        expr::{self, Expr, Fold},
         graph::{Item, Tensor},
         import::Importer,
     },
@@ -92,7 +92,16 @@ impl<'m> Importer<'m> {
         let [accumulators, items] =
             [(); 2].map(|()| Vec::from_iter(firsts.iter().map(|first| Expr::local(first.ty))));
         let nexts = self.evaluate(region, &[&accumulators[..], &items].concat(), &[])?;
-        let any_order = self.may_reorder(counters) || firsts.iter().all(|first| !first.is_float());
+        // The specification lets the first values count any number of times, and XLA counts them once.
+        let is_arithmetic = |part: &Expr| {
+            ["add", "sub", "mul", "xor"].iter().any(|name| part.name().contains(name)) && part.bits() > 1
+        };
+        let is_extreme =
+            |first: &Expr| *first == Expr::zero(first.ty) || first.as_float().is_some_and(f64::is_infinite);
+        let may_repeat =
+            firsts.iter().all(is_extreme) || !expr::parts(&nexts, |_| true).iter().any(is_arithmetic);
+        let any_order =
+            may_repeat && (self.may_reorder(counters) || firsts.iter().all(|first| !first.is_float()));
         let fold = Fold {
             counters: counters.into(),
             accumulators,

@@ -126,7 +126,7 @@ impl<'m> Importer<'m> {
         let whole = self.define(&shape, |at| padded(input, Expr::zero(input.element), at, &lows, &steps));
         let outer = scattered(rank, &[(&of_output, &[&[batch, feature][..], &outer].concat())]);
         let factors = [
-            self.term(whole, &places, &[Expr::counter(per_group)]),
+            self.reused_element(whole, &places, &[Expr::counter(per_group)], &inner),
             kernel.at(&scattered(rank, &[(&of_kernel, &taps)])),
         ];
         // In the order in which the kernel lies in memory.
