@@ -82,10 +82,12 @@ fn attempt(job: &Job, payload: Vec<u8>) -> Result<(Reply, Vec<Bytes>)> {
             };
             answer(artifact, &mut reply)
         }
-        Step::Link => {
-            let link = if is_program { program::link } else { backend::link };
-            answer(link(Parts::read(&job.pieces, payload)?, &request)?, &mut reply)
+        Step::Link if is_program => {
+            let (manifest, file) = program::link(Parts::read(&job.pieces, payload)?, &request)?;
+            reply.manifest = Some(manifest);
+            file
         }
+        Step::Link => answer(backend::link(Parts::read(&job.pieces, payload)?, &request)?, &mut reply),
     };
     report::check()?;
     reply.messages = report::take();

@@ -91,20 +91,14 @@ fn add_section(
     section
 }
 
-/// Gives a section what `write` adds to the end of the file, which the linker has then never had to copy.
-pub fn append(
-    mut object: Vec<u8>,
-    name: &str,
-    write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
-) -> Result<Vec<u8>> {
-    let ((place, mut header), start) =
-        (header_of(&object, name), object.len().next_multiple_of(DATA_ALIGNMENT as usize));
-    object.resize(start, 0);
-    write(&mut object)?;
-    header.sh_offset.set(LittleEndian, start as u64);
-    header.sh_size.set(LittleEndian, (object.len() - start) as u64);
+/// Makes a section of so many bytes that will follow the file, which the linker has then never had to copy.
+pub fn make_way(mut object: Vec<u8>, name: &str, size: u64) -> Vec<u8> {
+    let (place, mut header) = header_of(&object, name);
+    object.resize(object.len().next_multiple_of(DATA_ALIGNMENT as usize), 0);
+    header.sh_offset.set(LittleEndian, object.len() as u64);
+    header.sh_size.set(LittleEndian, size);
     object[place..][..size_of::<SectionHeader>()].copy_from_slice(pod::bytes_of(&header));
-    Ok(object)
+    object
 }
 
 /// Also says where it is.

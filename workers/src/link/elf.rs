@@ -26,7 +26,7 @@ pub struct Objects {
     pub data: Vec<(Data, Bytes)>,
     /// The contents of one more `.note` section.
     pub note: Option<Vec<u8>>,
-    /// The name of a section that is not loaded, and that [`data::append`] fills afterwards.
+    /// The name of a section that is not loaded, for [`data::make_way`].
     pub appendix: Option<&'static str>,
 }
 

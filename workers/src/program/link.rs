@@ -5,7 +5,7 @@ use super::{
     unit,
 };
 use crate::{
-    backend::{self, Artifact},
+    backend,
     front::model::weights,
     job::Request,
     link::{
@@ -45,7 +45,8 @@ pub fn constants(all: Vec<Constant>) -> (Vec<Contents>, BTreeMap<u64, Recipe>) {
     (known, recipes)
 }
 
-pub fn link(mut parts: Parts, request: &Request) -> Result<Artifact> {
+/// The file is in pieces, so that no constant is copied.
+pub fn link(mut parts: Parts, request: &Request) -> Result<(v1::Manifest, Vec<Bytes>)> {
     let mut program =
         parts.program.take().ok_or_else(|| Failure::input("this is not the plan of a program"))?;
     let is_cpu = request.target.family() == Family::Cpu;
@@ -81,15 +82,14 @@ pub fn link(mut parts: Parts, request: &Request) -> Result<Artifact> {
         appendix: Some(CONSTANTS_SECTION),
     };
     let linked = backend::shared_object(objects, &manifest, &unit::for_host(request)?)?;
-    let (mut known, alignment) = (known.into_iter().map(|(_, bytes)| bytes), DATA_ALIGNMENT as usize);
-    let bytes = data::append(linked, CONSTANTS_SECTION, |file| {
-        file.reserve_exact(program.constant_sizes.iter().map(|&size| size as usize + alignment).sum());
-        for nth in 0..program.constant_sizes.len() as u64 {
-            file.resize(file.len().next_multiple_of(alignment), 0);
-            let made = parts.recipes.get(&nth).map(|recipe| recipe.follow(&weights)).transpose()?;
-            file.extend_from_slice(&made.or_else(|| known.next()).expect("the cut has given each"));
-        }
-        Ok(())
-    })?;
-    Ok(Artifact { bytes, manifest })
+    let (mut known, mut pieces, mut size) = (known.into_iter().map(|(_, bytes)| bytes), Vec::new(), 0usize);
+    for nth in 0..program.constant_sizes.len() as u64 {
+        let made = parts.recipes.get(&nth).map(|recipe| recipe.follow(&weights)).transpose()?;
+        let bytes = made.or_else(|| known.next()).expect("the cut has given each");
+        let padding = size.next_multiple_of(DATA_ALIGNMENT as usize) - size;
+        size += padding + bytes.len();
+        pieces.extend([vec![0; padding].into(), bytes]);
+    }
+    pieces.insert(0, data::make_way(linked, CONSTANTS_SECTION, size as u64).into());
+    Ok((manifest, pieces))
 }

@@ -25,9 +25,14 @@ struct Job<'a> {
     work: &'a (dyn Fn(u64) + Sync),
     total: u64,
     turn: u64,
-    helpers: usize,
-    next: AtomicU64,
+    /// One for each thread that works on it.
+    shares: &'a [Share],
 }
+
+/// How much of a thread's share has been taken. Each has a cache line of its own.
+#[derive(Default)]
+#[repr(align(128))]
+struct Share(AtomicU64);
 
 #[derive(Default)]
 struct Pool {
@@ -36,6 +41,7 @@ struct Pool {
     threads: Mutex<Vec<Thread>>,
     job: AtomicPtr<Job<'static>>,
     posted: AtomicU64,
+    shares: Vec<Share>,
     /// How many threads may be using the job.
     inside: AtomicUsize,
 }
@@ -51,7 +57,11 @@ fn pool() -> &'static Pool {
     let (current, process) = (POOL.load(Acquire), std::process::id());
     // SAFETY: it is null, or a box that is never freed.
     unsafe { current.as_ref() }.filter(|pool| pool.process == process).unwrap_or_else(|| {
-        let new = Box::into_raw(Box::new(Pool { process, ..Default::default() }));
+        let new = Box::into_raw(Box::new(Pool {
+            process,
+            shares: (0..cores()).map(|_| Share::default()).collect(),
+            ..Default::default()
+        }));
         let _ = POOL.compare_exchange(current, new, AcqRel, Acquire);
         pool()
     })
@@ -74,11 +84,12 @@ pub fn each(total: u64, threads: usize, work: &(dyn Fn(u64) + Sync)) {
     }
 
     let turn = total.div_ceil((helpers as u64 + 1) * TURNS_PER_THREAD);
-    let job = Job { work, total, turn, helpers, next: 0.into() };
+    let job = Job { work, total, turn, shares: &pool.shares[..=helpers] };
+    job.shares.iter().for_each(|share| share.0.store(0, Relaxed));
     pool.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
     pool.posted.fetch_add(1, SeqCst);
     started.iter().take(helpers).for_each(Thread::unpark);
-    job.take_turns();
+    job.take_turns(0);
     pool.job.store(ptr::null_mut(), SeqCst);
     while !spin_until(|| pool.inside.load(SeqCst) == 0) {
         thread::sleep(WAKEFUL / 4);
@@ -107,8 +118,8 @@ impl Pool {
             self.inside.fetch_add(1, SeqCst);
             // SAFETY: whoever has posted it takes it away, and then waits until nobody is inside.
             let job = unsafe { self.job.load(SeqCst).as_ref() };
-            let is_wanted = job.is_none_or(|job| nth < job.helpers);
-            job.into_iter().filter(|_| is_wanted).for_each(Job::take_turns);
+            let is_wanted = job.is_none_or(|job| nth + 1 < job.shares.len());
+            job.into_iter().filter(|_| is_wanted).for_each(|job| job.take_turns(nth + 1));
             self.inside.fetch_sub(1, SeqCst);
             if !(is_wanted && spin_until(|| self.posted.load(SeqCst) != seen)) {
                 thread::park();
@@ -118,10 +129,15 @@ impl Pool {
 }
 
 impl Job<'_> {
-    fn take_turns(&self) {
-        let starts = std::iter::repeat_with(|| self.next.fetch_add(self.turn, Relaxed));
-        for start in starts.take_while(|&start| start < self.total) {
-            (start..self.total.min(start + self.turn)).for_each(self.work);
+    /// A thread begins with its own share, whose inputs it has likely just written, and then helps the others.
+    fn take_turns(&self, own: usize) {
+        let length = self.total.div_ceil(self.shares.len() as u64);
+        for nth in (own..self.shares.len()).chain(0..own) {
+            let (first, end) = (nth as u64 * length, self.total.min((nth as u64 + 1) * length));
+            let starts = std::iter::repeat_with(|| first + self.shares[nth].0.fetch_add(self.turn, Relaxed));
+            for start in starts.take_while(|&start| start < end) {
+                (start..end.min(start + self.turn)).for_each(self.work);
+            }
         }
     }
 }

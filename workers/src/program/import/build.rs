@@ -150,7 +150,13 @@ impl<'m> Importer<'m> {
     ) -> Expr {
         let is_unused = |counter: &&Expr| !indices.iter().any(|index| index.depends_on(**counter));
         let readers = expr::steps(&Vec::from_iter(outer.iter().filter(is_unused).copied()));
-        let is_reused = !at_most(readers, 3) || !at_most(expr::steps(inner), 16);
+        // A condition along the last axis of an argument would differ from lane to lane, and costs more.
+        let is_in_lanes = |load: &Expr| {
+            let Head::Load(source) = load.head else { return false };
+            matches!(source.source, Source::Given) && source.shape.last() != tensor.shape.last()
+        };
+        let most = if expr::parts(&[tensor.at(indices)], |_| true).iter().any(is_in_lanes) { 8 } else { 16 };
+        let is_reused = !at_most(readers, 3) || !at_most(expr::steps(inner), most);
         match &tensor.source {
             Source::Formula { element, .. }
                 if element.name() == "arith.select"

@@ -179,8 +179,9 @@ impl Importer<'_> {
             Vec::from_iter(inputs.iter().map(|it| it.at_where(mask, &with(&at, axis, start + within))))
         };
         let (own_keys, other_keys) = (keys(exists, own), keys(true.into(), other));
-        let comes_before = (other.compare("slt", own) & !less.apply(&own_keys, &other_keys))
-            | (other.compare("sgt", own) & less.apply(&other_keys, &own_keys));
+        let [own_place, other_place] = [own, other].map(|place| place.cast("arith.index_cast", word));
+        let comes_before = (other_place.compare("slt", own_place) & !less.apply(&own_keys, &other_keys))
+            | (other_place.compare("sgt", own_place) & less.apply(&other_keys, &own_keys));
         let (sum, counters) = (Expr::local(word), [&at[..axis], &at[axis + 1..], &[which, own]].concat());
         let next = sum.binary("arith.addi", comes_before.cast("arith.extui", word));
         let counting = Fold {

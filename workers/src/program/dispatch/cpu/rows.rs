@@ -84,9 +84,11 @@ fn width(store: &Store, inner: Expr, registers: Registers) -> i64 {
     if !fits_lanes(store, inner) {
         return 1;
     }
-    // A fold's steps wait for each other, so it runs in several registers.
-    let (one, is_fold) =
-        (register_lanes(&[store.value], registers), store.value.has.fold && !store.value.has.math);
+    // A fold's steps on floats wait for each other, so it runs in several registers.
+    let (one, is_fold) = (
+        register_lanes(&[store.value], registers),
+        only_fold(store).is_some_and(|(_, fold)| fold.firsts[0].is_float()) && !store.value.has.math,
+    );
     let is_strided = |part: &Expr| {
         let stride = || part.operands[1].stride(inner).and_then(Expr::as_int);
         matches!(part.head, expr::Head::Read(_))
