@@ -8,6 +8,7 @@ from pathlib import Path
 
 import harness
 import kiln
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -260,3 +261,28 @@ def test_the_example_in_c(command, tmp_path, compiler):
     assert harness.tool(tmp_path / "main", program) == "3 rows, and the last has the sum 2048\n"
     missing = subprocess.run([tmp_path / "main", "missing.so"], capture_output=True, text=True)
     assert (missing.returncode, missing.stderr.split(":")[:2]) == (1, ["missing.so", " cannot read it"])
+
+
+@pytest.mark.parametrize("ty", ["f16", "bf16", "f32", "f64"])
+def test_each_function_gives_the_same_in_vectors_as_alone(ty):
+    unary = (
+        "absf acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 floor log log10 log1p log2"
+    )
+    unary += " round roundeven rsqrt sin sinh sqrt tan tanh trunc"
+    floats, words = f"tensor<?x{ty}>", "tensor<?xi32>"
+    ops = [f"math.{name} %x : {floats}" for name in unary.split()]
+    ops += [f"{name} %x, %y : {floats}" for name in ("math.atan2", "math.powf", "math.copysign", "arith.remf")]
+    ops += [f"math.fma %x, %y, %x : {floats}", f"math.fpowi %x, %n : {floats}, {words}"]
+    # They are added up, so that one kernel has them all.
+    body = "".join(
+        f"%v{nth} = {op}\n%b{nth} = math.isfinite %v{nth} : {floats}\n"
+        f"%k{nth} = arith.select %b{nth}, %v{nth}, %y : tensor<?xi1>, {floats}\n"
+        f"%s{nth + 1} = arith.addf %s{nth}, %k{nth} : {floats}\n"
+        for nth, op in enumerate(ops)
+    )
+    head = f"func.func @main(%x: {floats}, %y: {floats}, %s0: {floats}, %n: {words}) -> {floats}"
+    main = kiln.load(f"{head} {{\n{body}return %s{len(ops)} : {floats}\n}}").main
+    dtype = {"f16": "f2", "bf16": ml_dtypes.bfloat16, "f32": "f4", "f64": "f8"}[ty]
+    arguments = [*X[:3, :41].astype(dtype), np.arange(41, dtype="i4") % 7 - 3]
+    alone = [main(*(array[nth : nth + 1] for array in arguments)) for nth in range(41)]
+    assert main(*arguments).tobytes() == np.concatenate(alone).tobytes()

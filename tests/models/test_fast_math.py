@@ -4,11 +4,10 @@ import os
 
 import jax
 import jax.numpy as jnp
+import kiln
 import numpy as np
 import pytest
 from jax import lax
-
-import kiln
 
 SEEDS = range(int(os.environ.get("KILN_TEST_SEEDS", 10)))
 SIZES = [1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 24, 31, 33, 49, 64, 70, 150]

@@ -117,8 +117,9 @@ fn call_for_each_element(op: Op, callee: &str, wide: Type) {
 pub fn for_each_element<'m>(op: Op<'m>, each: impl Fn(&[Value<'m>]) -> Value<'m>) {
     let (at, ty) = (Builder::before(op), op.result().ty());
     let one = |position: Vec<i64>| {
-        let element =
-            |operand| if ty.is_vector() { extract(at, operand, &position, ty.element()) } else { operand };
+        let element = |operand: Value<'m>| {
+            if ty.is_vector() { extract(at, operand, &position, operand.ty().element()) } else { operand }
+        };
         each(&op.operands().into_iter().map(element).collect::<Vec<_>>())
     };
     let elements: Vec<Value> =

@@ -57,6 +57,10 @@ pub fn in_place_of(expr: Expr, is_fast: bool, is_cpu: bool) -> Option<Expr> {
         |flag| Expr::op_with(name, &format!("fastmath = #arith.fastmath<{flag}>"), &expr.operands, expr.ty);
     let own = is_cpu.then(|| through_bits(expr)).flatten();
     own.or_else(|| match *name {
+        // It rounds once either way.
+        "math.fpowi" if expr.bits() >= 32 && expr.operands[1].as_int() == Some(2) => {
+            small_power(expr.operands[0], expr.operands[1])
+        }
         _ if !is_fast => None,
         "arith.addf" | "arith.subf" | "arith.mulf" => Some(flagged("contract")),
         "math.powf" | "math.fpowi" if expr.bits() >= 32 => small_power(expr.operands[0], expr.operands[1]),
