@@ -148,6 +148,14 @@ impl<'m> Importer<'m> {
         outer: &[Expr],
         inner: &[Expr],
     ) -> Expr {
+        let is_padded = matches!(
+            &tensor.source,
+            Source::Formula { element, .. } if element.name() == "arith.select" && element.has.load
+        );
+        let element = tensor.at(indices);
+        if !is_padded || self.rules.is_gpu || self.body.is_some() {
+            return element;
+        }
         let is_unused = |counter: &&Expr| !indices.iter().any(|index| index.depends_on(**counter));
         let readers = expr::steps(&Vec::from_iter(outer.iter().filter(is_unused).copied()));
         // A condition along the last axis of an argument would differ from lane to lane, and costs more.
@@ -155,20 +163,9 @@ impl<'m> Importer<'m> {
             let Head::Load(source) = load.head else { return false };
             matches!(source.source, Source::Given) && source.shape.last() != tensor.shape.last()
         };
-        let most = if expr::parts(&[tensor.at(indices)], |_| true).iter().any(is_in_lanes) { 8 } else { 16 };
+        let most = if expr::parts(&[element], |_| true).iter().any(is_in_lanes) { 8 } else { 16 };
         let is_reused = !at_most(readers, 3) || !at_most(expr::steps(inner), most);
-        match &tensor.source {
-            Source::Formula { element, .. }
-                if element.name() == "arith.select"
-                    && element.has.load
-                    && is_reused
-                    && !self.rules.is_gpu
-                    && self.body.is_none() =>
-            {
-                Expr::load(tensor, true.into(), indices)
-            }
-            _ => tensor.at(indices),
-        }
+        if is_reused { Expr::load(tensor, true.into(), indices) } else { element }
     }
 
     pub(super) fn update(&mut self, base: Tensor, store: Store) -> Result<Tensor> {

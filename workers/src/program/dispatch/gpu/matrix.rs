@@ -3,7 +3,7 @@
 //! Both operands go through workgroup memory as *words*, each with two neighbours along the depth. A wave has two by four
 //! of the instruction's tiles, and each of its lanes four sums of each.
 
-use super::{THREADS, WORKGROUP};
+use super::{THREADS, WORKGROUP, tiles::clamp};
 use crate::{
     ir::mlir::Type,
     program::{
@@ -153,7 +153,7 @@ pub fn write(
                     code.stepping([own, (TILE * WORDS).into(), THREADS.into()], |code, at| {
                         let (index, nth) =
                             if along_depth { (at / WORDS, at % WORDS) } else { (at % TILE, at / TILE) };
-                        code.set(&[counter], &[(corner[side] + index).minimum(counter.size() - 1)]);
+                        code.set(&[counter], &[clamp(counter, corner[side] + index)]);
                         let pair = pair(code, operand.operands[0], it.depth, level + nth * 2);
                         code.store(&copies[side], index * PITCH + nth, pair);
                     });

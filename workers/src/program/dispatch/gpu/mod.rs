@@ -10,7 +10,7 @@ use super::{
     only_fold, sizes, store_atomically, store_element,
 };
 use crate::program::{
-    expr::{Expr, Fold, delinearize, product},
+    expr::{Expr, Fold, delinearize, product, steps},
     graph::Store,
 };
 
@@ -31,7 +31,7 @@ pub fn write(code: &mut Kernel, store: &Store, workgroup: Expr, matrix: Option<I
     }
     let is_shared = |(_, fold): &(Expr, Fold)| {
         let along_memory = fold.counters.last().is_some_and(|&last| is_contiguous(&fold.terms, last));
-        let are_few = estimate(product(&sizes(&store.counters))) <= 8 * THREADS;
+        let are_few = estimate(steps(&store.counters)) <= 8 * THREADS;
         fold.any_order && estimate(fold.steps()) >= 64 && (along_memory || are_few)
     };
     match only_fold(store).filter(is_shared) {

@@ -93,6 +93,6 @@ pub fn store_totals(code: &mut Kernel, it: &Contraction<Expr>, sums: &[[Expr; 2]
 }
 
 /// Past an edge, the last row, column or level is repeated.
-fn clamp(counter: Expr, index: Expr) -> Expr {
+pub fn clamp(counter: Expr, index: Expr) -> Expr {
     index.minimum(counter.size() - 1)
 }
