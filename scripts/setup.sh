@@ -9,7 +9,7 @@ packages=(build-essential ca-certificates curl python3-venv llvm-22-dev libmlir-
 if [[ ${1-} == --tests ]]; then
   packages+=(clang-22 lld-22 llvm-22 mlir-22-tools libvulkan1 mesa-vulkan-drivers qemu-user)
   # For the status page.
-  packages+=(chromium)
+  packages+=(chromium chromium-driver)
 elif [[ ${1-} == --bench ]]; then
   packages+=(b3sum ccache sccache)
 fi

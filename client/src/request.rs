@@ -25,16 +25,19 @@ const HUGE_PAGE_BYTES: u64 = 2 << 20;
 #[derive(Clone)]
 pub struct Module {
     name: Arc<str>,
+    /// As in [`v1::Source`].
+    file: u64,
     bytes: Bytes,
     digest: Arc<OnceLock<Digest>>,
     chunks: Arc<OnceCell<Vec<Chunk>>>,
 }
 
 impl Module {
-    /// `name` appears in messages. It only reaches the server with debug information.
+    /// `name` appears in messages. The server shows it on its status page, and keys it only with debug information.
     pub fn new(name: &str, bytes: impl Into<Vec<u8>>) -> Module {
         Module {
             name: name.into(),
+            file: 0,
             bytes: bytes.into().into(),
             digest: Arc::default(),
             chunks: Arc::default(),
@@ -46,7 +49,14 @@ impl Module {
         let file = File::open(path).map_err(|error| Error::file("read", path, error))?;
         let size = file.metadata().map_or(0, |file| file.len());
         let name = path.to_string_lossy();
-        Module::read_large(&name, &file, size).map_or_else(|| Module::read_sized(&name, file, size), Ok)
+        // A pipe or a device gives another module each time, which is no edit.
+        let real = path.canonicalize().ok().filter(|_| size > 0);
+        let module = Module::read_large(&name, &file, size)
+            .map_or_else(|| Module::read_sized(&name, file, size), Ok)?;
+        Ok(Module {
+            file: real.map_or(0, |real| Digest::of(real.as_os_str().as_encoded_bytes()).short()),
+            ..module
+        })
     }
 
     /// Reads and hashes on several cores, and into huge pages, since faults on small ones would take longer than both.
@@ -61,6 +71,7 @@ impl Module {
         let digest = Digest::of_file_into(&mut memory[..size as usize], read).ok()?;
         (file.read_at(&mut [0], size).ok()? == 0).then(|| Module {
             name: name.into(),
+            file: 0,
             bytes: Bytes::from_owner(memory).slice(..size as usize),
             digest: Arc::new(digest.into()),
             chunks: Arc::default(),
@@ -131,12 +142,20 @@ pub struct Request {
     pub target: Target,
     pub kind: Kind,
     pub options: v1::Options,
+    /// A random number for requests that are made together, or 0; see [`v1::Source`].
+    pub command: u64,
 }
 
 impl Request {
     /// With the target's default kind of output, and default options.
     pub fn new(module: Module, target: Target) -> Request {
-        Request { module, kind: target.family().kinds()[0], target, options: v1::Options::default() }
+        Request {
+            module,
+            kind: target.family().kinds()[0],
+            target,
+            options: v1::Options::default(),
+            command: 0,
+        }
     }
 
     /// Checked here too, so that a mistake needs no daemon and starts none.
@@ -152,6 +171,11 @@ impl Request {
             kind: self.kind.to_string(),
             options: Some(options),
             input_name: if self.options.debug_info { self.module.name().into() } else { String::new() },
+            source: Some(v1::Source {
+                name: self.module.name().into(),
+                file: self.module.file,
+                command: self.command,
+            }),
         };
         Recipe::new(&build)?;
         Ok(build)

@@ -20,6 +20,11 @@ impl Digest {
         Digest(bytes)
     }
 
+    /// Its start, where a collision costs no more than a wrong hint.
+    pub fn short(&self) -> u64 {
+        u64::from_le_bytes(self.as_bytes().as_chunks().0[0])
+    }
+
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0
     }

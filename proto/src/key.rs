@@ -73,6 +73,7 @@ impl Recipe {
             kind: self.kind.to_string(),
             options: Some(self.settings.to_options()),
             input_name: self.input_name.clone(),
+            source: None,
         }
     }
 

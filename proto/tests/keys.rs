@@ -51,8 +51,14 @@ fn golden_keys() {
         ..Default::default()
     };
     let (target, kind) = ("cpu:x86-64-v3,-fma,+aes".into(), "so".into());
-    let full =
-        Recipe::new(&Build { target, kind, options: Some(options), input_name: "k.mlir".into() }).unwrap();
+    let full = Recipe::new(&Build {
+        target,
+        kind,
+        options: Some(options),
+        input_name: "k.mlir".into(),
+        source: None,
+    })
+    .unwrap();
     assert_eq!(
         full.request_key(module, &tools).to_string(),
         "5ea49ff6d3c8935a07bd33239b06b756a4d438c663209ca391266fdfe033017c"
@@ -108,6 +114,8 @@ fn a_default_equals_the_same_value_spelt_out() {
         (o.opt_level, o.index_bits, o.allocator, o.abi) = (Some(3), 64, "malloc,free".into(), "kiln".into());
     });
     let unset = Build { target: "cpu:x86-64".into(), ..Default::default() };
+    let source = Some(kiln_proto::v1::Source { name: "k.mlir".into(), file: 1, command: 2 });
+    assert_eq!(key(&Build { source, ..unset.clone() }), key(&unset));
     assert_eq!(key(&Build { kind: "obj".into(), input_name: "unused".into(), ..spelt_out }), key(&unset));
     assert_eq!(
         key(&build("spirv", |o| o.workgroup_size = vec![8])),
@@ -173,6 +181,7 @@ fn builds() -> impl Strategy<Value = Build> {
     (targets, options, "[ab]").prop_map(|(target, (level, debug, allocator, bits, abi, size), input_name)| {
         Build {
             input_name,
+            source: None,
             ..build(target, |o| {
                 (o.opt_level, o.debug_info, o.index_bits, o.workgroup_size) = (level, debug, bits, size);
                 (o.allocator, o.abi) = (allocator.into(), abi.into());

@@ -10,6 +10,7 @@
 //! assert_eq!(daemon.kiln(["compile", "k.mlir", "-t", "z80", "-o", "k.o"]).status, 2);
 //! ```
 
+mod browser;
 mod daemon;
 mod meter;
 pub mod modules;
@@ -17,6 +18,7 @@ mod run;
 mod sandbox;
 pub mod site;
 
+pub use browser::Browser;
 pub use daemon::Daemon;
 pub use meter::Meter;
 pub use run::Run;

@@ -1,7 +1,7 @@
 //! The spaces of a compile. Later releases must read their records: add fields, and never renumber one. The store
 //! has the numbers 3, 4 and 15.
 
-use crate::{plan::Plan, workers::Done};
+use crate::{plan::Plan, trace::Origin, workers::Done};
 use bytes::Bytes;
 use kiln_cluster::{Made, Memoized, Value};
 use kiln_proto::{
@@ -156,16 +156,27 @@ struct AliasRecord {
     artifact_key: Vec<u8>,
     #[prost(message, repeated, tag = "2")]
     warnings: Vec<Diagnostic>,
+    /// An [`Origin`], which a hit need not decode. Like `compile_seconds`, it tells of the request that made it.
+    #[prost(bytes = "vec", tag = "5")]
+    origin: Vec<u8>,
 }
 
 impl Alias {
     pub fn read(record: &[u8]) -> Option<Alias> {
-        let AliasRecord { artifact_key, warnings } = AliasRecord::decode(record).ok()?;
+        let AliasRecord { artifact_key, warnings, .. } = AliasRecord::decode(record).ok()?;
         Some(Alias { artifact: Key::from_bytes(artifact_key.try_into().ok()?), warnings })
     }
 
-    pub(crate) fn into_entry(self) -> Entry {
-        let record = AliasRecord { artifact_key: self.artifact.as_bytes().into(), warnings: self.warnings };
+    pub(crate) fn origin_in(record: &[u8]) -> Option<Origin> {
+        Origin::decode(&AliasRecord::decode(record).ok()?.origin[..]).ok()
+    }
+
+    pub(crate) fn into_entry(self, origin: &Origin) -> Entry {
+        let record = AliasRecord {
+            artifact_key: self.artifact.as_bytes().into(),
+            warnings: self.warnings,
+            origin: origin.encode_to_vec(),
+        };
         Entry::new(record.encode_to_vec(), Vec::new())
     }
 }

@@ -6,7 +6,9 @@ use crate::{
     history::History,
     lowering::{Canonical, Lowering},
     plan::{Miss, Plan},
+    source::Source,
     toolchain::Toolchains,
+    trace::Origin,
     workers::Pool,
 };
 use futures_util::future::join_all;
@@ -73,15 +75,20 @@ impl Compiler {
         self: &Arc<Self>,
         who: &Principal,
         recipe: &Recipe,
+        source: &Source,
         input: &Body,
     ) -> Result<Memoized<Answer>, Failure> {
         let mut retries = 0..TOOLCHAIN_RETRIES;
         loop {
-            let plan = Arc::new(self.plan(recipe).await?);
+            let plan = Arc::new(Plan { source: source.clone(), ..self.plan(recipe).await? });
             let id = plan.request_id(&who.tenant, input.digest);
             let miss = || Miss { who: who.clone(), plan: plan.clone(), id: id.clone(), input: input.clone() };
             match self.requests.memoize(&id, who, || self.clone().resolve(miss()), || ()).await {
                 Err(_) if self.is_outdated(&plan).await && retries.next().is_some() => {}
+                Ok(found) if found.outcome != v1::Outcome::Compiled => {
+                    self.history.note_hit(&id, &plan, input.digest, &found.value);
+                    return Ok(found);
+                }
                 result => return result,
             }
         }
@@ -120,6 +127,7 @@ impl Compiler {
         let id =
             EntryId::new(&who.tenant, ARTIFACTS, plan.recipe.artifact_key(canonical.digest, &plan.toolchain));
         let (map, while_waiting) = (reply.source_map.unwrap_or_default(), lowering.slot.clone());
+        let origin = Origin::of(plan, miss.input.digest, canonical.digest);
         let lower = || self.clone().lower(lowering, id.key, canonical);
         let lowered = self.artifacts.memoize(&id, who, lower, move || while_waiting.release()).await;
         let Memoized { value: artifact, outcome } =
@@ -131,7 +139,7 @@ impl Compiler {
         let entry = self
             .store
             .may_have(&id)
-            .then(|| Alias { artifact: id.key, warnings: warnings.clone() }.into_entry());
+            .then(|| Alias { artifact: id.key, warnings: warnings.clone() }.into_entry(&origin));
         Ok(Made { result: Memoized { value: Answer { artifact, warnings }, outcome }, entry })
     }
 
@@ -162,10 +170,13 @@ impl Compiler {
         &self,
         who: &Principal,
         recipe: &Recipe,
+        source: &Source,
         input: Digest,
     ) -> Result<Option<Answer>, Failure> {
-        let id = self.plan(recipe).await?.request_id(&who.tenant, input);
-        Ok(Answer::find(&self.store, &id, Reach::Shared).await)
+        let plan = Plan { source: source.clone(), ..self.plan(recipe).await? };
+        let id = plan.request_id(&who.tenant, input);
+        let found = Answer::find(&self.store, &id, Reach::Shared).await;
+        Ok(found.inspect(|answer| self.history.note_hit(&id, &plan, input, answer)))
     }
 
     /// A node asks for its own toolchain where it has one.
@@ -182,7 +193,7 @@ impl Compiler {
                 return Err(Failure::new(Fault::Unavailable, why));
             }
         };
-        Ok(Plan { recipe: recipe.clone(), toolchain, tools })
+        Ok(Plan { recipe: recipe.clone(), toolchain, tools, source: Source::default(), work: Arc::default() })
     }
 
     pub(crate) async fn is_outdated(&self, plan: &Plan) -> bool {

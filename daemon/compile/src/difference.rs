@@ -1,17 +1,10 @@
-//! How two builds differ, and how much.
+//! How two builds differ.
 
 use kiln_proto::{
     Recipe, Target,
     v1::{Difference, Toolchain},
 };
 use std::collections::{BTreeMap, BTreeSet};
-
-/// One other option is nearer than an edit, and that nearer than another family.
-pub const EDIT_DISTANCE: usize = 3;
-
-pub fn distance(differences: &[Difference]) -> usize {
-    differences.iter().map(|difference| if difference.field == "family" { 12 } else { 2 }).sum()
-}
 
 type Side<'a> = (&'a Recipe, &'a Toolchain);
 
@@ -54,12 +47,18 @@ pub fn differences(earlier: Side, now: Side) -> Vec<Difference> {
             toolchain.components.iter().filter(|part| earlier.0.kind == now.0.kind || both_use(&part.name));
         parts.map(|part| (part.name.clone(), part.digest.clone())).collect()
     };
+    // It is empty without -g, and where an earlier release did not record it.
+    let has_paths = [earlier, now].iter().all(|(recipe, _)| !recipe.input_name.is_empty());
+    let path = |(recipe, _): Side| {
+        BTreeMap::from_iter(has_paths.then(|| (String::new(), recipe.input_name.clone())))
+    };
     [
         of_target("architecture", Target::arch),
         of_target("triple", |target| target.triple()),
         differ("feature", &features),
         differ("kind", &|(recipe, _)| [(String::new(), recipe.kind.to_string())].into()),
         differ("option", &options),
+        differ("path", &path),
         differ("toolchain", &tools),
     ]
     .concat()

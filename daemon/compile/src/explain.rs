@@ -1,25 +1,26 @@
-//! Whether a request would hit, and if not, how it differs from the nearest one that was compiled.
-//!
-//! No record says which module an artifact came from. But its manifest has all else that its keys hash,
-//! so hashing this module with that tells whether it is the same.
+//! Whether a request would hit, and if not, how it differs from the nearest one whose artifact is stored.
 
 use crate::{
     artifact::{ARTIFACTS, Alias, Artifact, REQUESTS},
     compiler::Compiler,
-    difference::{EDIT_DISTANCE, differences, distance},
     lowering::{Canonical, Lowering},
+    nearest::{Candidate, Relation, candidates, nearest, relation},
     plan::Plan,
+    source::Source,
+    trace::Trace,
 };
+use bytes::Bytes;
 use kiln_proto::{
-    Digest, Failure, Key, Recipe,
-    v1::{Build, Difference, ExplainResponse, Manifest},
+    Failure, Recipe,
+    v1::ExplainResponse,
     worker::{Outline, job::Step},
 };
-use kiln_store::{Body, EntryId, Principal, Reach, blocking};
+use kiln_store::{Body, EntryId, Local, Principal, Reach, blocking};
 use std::{
     collections::{HashMap, HashSet},
     io::Read,
     sync::Arc,
+    time::Instant,
 };
 
 /// How much of a module is searched for the names of kernels.
@@ -28,22 +29,30 @@ const SEARCHED_BYTES: u64 = 16 << 20;
 /// How many functions are named for each way in which they can differ.
 const MAX_NAMED: usize = 1000;
 
-/// What is known of the request's module.
-struct Module<'a> {
-    input: Digest,
-    /// Unless this node has no workers for it.
-    canonical: Option<Digest>,
+/// How many stored requests of each relation are held at once: the most recently used.
+const MAX_KEPT: usize = 2048;
+
+/// What is known of the request.
+struct Asked<'a> {
+    trace: Trace,
+    /// Empty where this node has no workers for it.
+    outline: &'a Outline,
+    /// Of its text, and the names in its outline.
     words: HashSet<&'a [u8]>,
 }
+
+/// An earlier request, the id of its artifact, and as in [`Asked::edits`].
+type Found = (Arc<Trace>, EntryId, Option<usize>);
 
 pub async fn explain(
     compiler: &Arc<Compiler>,
     who: &Principal,
     recipe: &Recipe,
+    source: Source,
     input: Body,
 ) -> Result<ExplainResponse, Failure> {
-    let (plan, store, tenant) =
-        (Arc::new(compiler.plan(recipe).await?), compiler.store.clone(), who.tenant.clone());
+    let plan = Arc::new(Plan { source, ..compiler.plan(recipe).await? });
+    let (store, tenant) = (compiler.store.clone(), who.tenant.clone());
     let known = store.get(&plan.request_id(&tenant, input.digest), Reach::Shared).await;
     let known = known.and_then(|entry| Alias::read(&entry.record));
     let _place = compiler.queue.enter()?;
@@ -56,11 +65,13 @@ pub async fn explain(
         .as_ref()
         .map(|alias| alias.artifact)
         .or(canonical.map(|form| recipe.artifact_key(form, &plan.toolchain)));
-    let mut response = ExplainResponse::default();
+    let (mut response, lately) =
+        (ExplainResponse::default(), compiler.history.traces(&tenant, Instant::now()));
     if let Some(key) = key {
         response.key = key.to_string();
         response.hit = store.record(&EntryId::new(&tenant, ARTIFACTS, key)).await.is_some();
-        response.evicted = !response.hit && known.is_some();
+        response.evicted =
+            !response.hit && (known.is_some() || lately.iter().any(|then| then.key == response.key));
     }
     if response.hit || response.evicted {
         return Ok(response);
@@ -69,31 +80,81 @@ pub async fn explain(
     if let Some(Canonical { form, .. }) = form {
         outline = compiler.workers.run(Step::Outline, &plan, form).await?.reply.outline.unwrap_or_default();
     }
-    let listing = store.local.list(|id| id.tenant == tenant && id.space == ARTIFACTS).await?;
+    let listing =
+        store.local.list(|id| id.tenant == tenant && [REQUESTS, ARTIFACTS].contains(&id.space)).await?;
     blocking(move || {
-        let mut text = Vec::new();
+        let (local, mut text) = (&store.local, Vec::new());
         input.reader()?.take(SEARCHED_BYTES).read_to_end(&mut text)?;
-        let words = text.split(|byte| !byte.is_ascii_alphanumeric() && !b"_$.".contains(byte)).collect();
-        let module = Module { input: input.digest, canonical, words };
-        let stored =
-            listing.entries.iter().rev().filter_map(|(id, _)| Some(store.local.record_blocking(id)?.0));
-        let alias = |key| Alias::read(&store.local.record_blocking(&EntryId::new(&tenant, REQUESTS, key))?.0);
-        let candidate = |record: bytes::Bytes| {
-            let (distance, nearest, differences) =
-                compare(alias, &plan, &module, Artifact::manifest_in(&record)?)?;
-            let is_other = differences.iter().any(|difference| difference.field == "module");
-            let earlier = Artifact::outline_in(&record).filter(|_| is_other).unwrap_or_default();
-            let (edits, [changed, added, removed]) = edits(&earlier, &outline);
-            Some((
-                (distance, edits),
-                ExplainResponse { nearest, differences, changed, added, removed, ..response.clone() },
-            ))
-        };
-        // Of several that are as near, the first is the most recently used.
-        let nearest = stored.filter_map(candidate).min_by_key(|(distance, _)| *distance);
-        Ok(nearest.map_or(response, |(_, response)| response))
+        let words = text.split(|byte| !byte.is_ascii_alphanumeric() && !b"_$.".contains(byte));
+        let words = words.chain(outline.symbols.iter().map(|symbol| symbol.name.as_bytes())).collect();
+        let asked =
+            Asked { trace: Trace::of(&plan, input.digest, canonical, None), outline: &outline, words };
+
+        // The store does not say which files have hit.
+        let of_this_file = lately.into_iter().filter(|then| then.file != 0 && then.file == asked.trace.file);
+        let of_this_file = of_this_file.filter_map(|then| {
+            let id = EntryId::new(&tenant, ARTIFACTS, then.key.parse().ok()?);
+            local.record_blocking(&id).map(|(record, _)| (then, id, record))
+        });
+        let stored = Trace::stored(local, listing.entries.iter().rev().map(|(id, _)| id), u64::MAX);
+        let stored = stored.filter_map(|(id, then, record)| {
+            let id = EntryId::new(&id.tenant, ARTIFACTS, then.key.parse().ok()?);
+            Some((Arc::new(then), id, record))
+        });
+        Ok(asked.answer(local, &asked.shortlist(of_this_file.chain(stored)), response))
     })
     .await
+}
+
+impl Asked<'_> {
+    /// How many symbols of an artifact's module differ from this one's. `None` where they have no kernel's name in common.
+    fn edits(&self, then: &Trace, record: &[u8]) -> Option<usize> {
+        let has = |name: &str| self.words.contains(name.as_bytes());
+        let is_namesake =
+            then.names.iter().any(|name| has(name) || name.split("_kernel").next().is_some_and(has));
+        is_namesake.then(|| edits(&Artifact::outline_in(record).unwrap_or_default(), self.outline).0)
+    }
+
+    /// Those that could be the nearest, in their order. Of unrelated modules, that is only one.
+    fn shortlist(&self, all: impl Iterator<Item = (Arc<Trace>, EntryId, Bytes)>) -> Vec<Found> {
+        let (now, mut kept, mut counts, mut other) = (&self.trace, Vec::new(), [0; 3], None);
+        for (then, id, record) in all {
+            let edits = self.edits(&then, &record);
+            match relation(now, now.canonical.as_slice(), &then, edits.is_some()) {
+                Relation::Other => {
+                    let distance = Candidate::new(now, &then, Relation::Other, edits).distance();
+                    if other.as_ref().is_none_or(|(least, _)| distance < *least) {
+                        other = Some((distance, (then, id, edits)));
+                    }
+                }
+                related if counts[related as usize] < MAX_KEPT => {
+                    counts[related as usize] += 1;
+                    kept.push((then, id, edits));
+                }
+                _ => {}
+            }
+        }
+        kept.extend(other.map(|(_, found)| found));
+        kept
+    }
+
+    fn answer(&self, local: &Local, found: &[Found], response: ExplainResponse) -> ExplainResponse {
+        let by_key: HashMap<_, _> = found.iter().map(|(then, id, edits)| (&then.key, (id, *edits))).collect();
+        let earlier = Vec::from_iter(found.iter().map(|(then, ..)| &**then));
+        let candidates = candidates(&self.trace, &earlier, |then| by_key[&then.key].1, Relation::Other);
+        let Some(chosen) = nearest(&candidates) else { return response };
+        let (nearest, differences) = (chosen.trace.key.clone(), chosen.differences(&self.trace));
+        // A symbol's hash takes in its locations, if it has any.
+        let [then, now] = [chosen.trace, &self.trace].map(|trace| &trace.recipe);
+        let is_comparable =
+            (then.settings.debug_info, &then.input_name) == (now.settings.debug_info, &now.input_name);
+        let is_changed = differences.iter().any(|difference| difference.field == "module");
+        let record = local.record_blocking(by_key[&nearest].0).filter(|_| is_changed && is_comparable);
+        let outline = record.and_then(|(record, _)| Artifact::outline_in(&record)).unwrap_or_default();
+        let (relation, (_, [changed, added, removed])) =
+            (chosen.relation.name().into(), edits(&outline, self.outline));
+        ExplainResponse { nearest, differences, changed, added, removed, relation, ..response }
+    }
 }
 
 /// How many symbols differ, and the names of those that are changed, added and removed. Modules with no name in common
@@ -118,40 +179,4 @@ fn edits(earlier: &Outline, now: &Outline) -> (usize, [Vec<String>; 3]) {
     let count = lists.iter().map(Vec::len).sum();
     lists.iter_mut().for_each(|list| list.truncate(MAX_NAMED));
     (count, lists)
-}
-
-/// How far an artifact is from the request, its key, and the differences.
-fn compare(
-    alias: impl Fn(Key) -> Option<Alias>,
-    plan: &Plan,
-    module: &Module,
-    manifest: Manifest,
-) -> Option<(usize, String, Vec<Difference>)> {
-    let Manifest { key, target, kind, options, toolchain, kernels, functions, .. } = manifest;
-    let earlier =
-        Recipe::new(&Build { target, kind, options, input_name: plan.recipe.input_name.clone() }).ok()?;
-    let toolchain = toolchain?;
-    let mut differences = differences((&earlier, &toolchain), (&plan.recipe, &plan.toolchain));
-    let mut distance = distance(&differences);
-
-    let same_form =
-        module.canonical.is_some_and(|form| earlier.artifact_key(form, &toolchain).to_string() == key);
-    let same_input = || {
-        alias(earlier.request_key(module.input, &toolchain))
-            .is_some_and(|alias| alias.artifact.to_string() == key)
-    };
-    if !same_form && !same_input() {
-        let mut names =
-            kernels.iter().map(|kernel| &kernel.name).chain(functions.iter().map(|function| &function.name));
-        let is_edit = names.any(|name| {
-            module.words.contains(name.split("_kernel").next().unwrap_or(name).as_bytes())
-                || module.words.contains(name.as_bytes())
-        });
-        distance += if is_edit { EDIT_DISTANCE } else { 1000 };
-        // With locations in only one of the two, their canonical forms cannot be compared.
-        if !is_edit || earlier.settings.debug_info == plan.recipe.settings.debug_info {
-            differences.insert(0, Difference { field: "module".into(), ..Default::default() });
-        }
-    }
-    Some((distance, key, differences))
 }

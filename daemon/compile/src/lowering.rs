@@ -130,7 +130,8 @@ impl Lowering {
     async fn units(&self, cut: Cut, forms: &Body, progress: &Progress) -> Result<Pieces, Failure> {
         let mut forms = Splitter::new(forms);
         let (compiler, scratch) = (&self.compiler, &self.compiler.workers.scratch);
-        let plan = Arc::new(compiler.plan(&self.plan.recipe.for_units()).await?);
+        let plan = compiler.plan(&self.plan.recipe.for_units()).await?;
+        let plan = Arc::new(Plan { work: self.plan.work.clone(), ..plan });
         let at_once = compiler.units_at_once(&plan, self.cache_of.is_some());
         let schedule =
             EndOnDrop(Arc::new(Schedule { turns: Semaphore::new(at_once), is_alone: false.into() }));

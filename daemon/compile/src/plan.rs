@@ -2,6 +2,8 @@
 
 use crate::{
     artifact::{REQUESTS, UNITS},
+    source::Source,
+    stopwatch::Stopwatch,
     toolchain::Tools,
 };
 use kiln_proto::{Digest, Recipe, v1::Toolchain};
@@ -14,6 +16,9 @@ pub struct Plan {
     pub toolchain: Arc<Toolchain>,
     /// That toolchain's files, where this node has workers for the recipe.
     pub tools: Option<Tools>,
+    pub source: Source,
+    /// Runs while a worker of this node has one of the request's jobs.
+    pub(crate) work: Arc<Stopwatch>,
 }
 
 impl Plan {

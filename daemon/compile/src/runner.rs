@@ -5,6 +5,7 @@ use crate::{
     compiler::Compiler,
     fleet::{CompileJob, CompileOffer, input_key},
     plan::{Miss, Plan},
+    source::Source,
 };
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -60,7 +61,7 @@ impl Runner {
         else {
             return Err(self.unfit("is of a release that cannot read the job"));
         };
-        let plan = self.compiler.plan(&recipe).await?;
+        let plan = Plan { source: Source::of(&job.build), ..self.compiler.plan(&recipe).await? };
         let id = if job.is_unit { plan.unit_id(&tenant, digest) } else { plan.request_id(&tenant, digest) };
         if plan.tools.is_none() || id.key.to_string() != job.request_key {
             return Err(self.unfit("does not have the job's toolchain"));

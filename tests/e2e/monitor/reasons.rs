@@ -1,5 +1,5 @@
 use crate::{compile, monitored, monitored_in};
-use kiln_tests::{Daemon, Sandbox, installed, modules};
+use kiln_tests::{Daemon, Run, Sandbox, installed, modules, wait_until};
 use serde_json::{Value, json};
 use std::fs;
 
@@ -75,4 +75,108 @@ fn a_new_toolchain_is_the_reason_after_a_restart() {
         (&first.into(), &[(Some("toolchain"), Some("libdevice"))][..])
     );
     assert_eq!(daemon.status()["compiles"].as_array().unwrap().len(), 1);
+}
+
+/// A reason in short: its kind, and the fields that differ.
+fn summary(reason: &Value) -> String {
+    let differences = reason["differences"].as_array().into_iter().flatten();
+    let mut fields = Vec::from_iter(differences.map(|difference| difference["field"].as_str().unwrap()));
+    fields.dedup();
+    [reason["kind"].as_str().or(reason["relation"].as_str()).unwrap(), &fields.join(" ")]
+        .join(" ")
+        .trim()
+        .into()
+}
+
+/// Runs `kiln compile`, and gives the reasons of its misses.
+fn reasons(daemon: &Daemon, arguments: &str) -> Vec<String> {
+    let run = daemon.kiln(format!("compile {arguments} --json").split(' ')).ok();
+    let (misses, status) = (run.text().matches(r#""outcome":"compiled""#).count(), daemon.status());
+    status["compiles"].as_array().unwrap()[..misses].iter().map(|row| summary(&row["reason"])).collect()
+}
+
+fn explained(daemon: &Daemon, arguments: &str) -> String {
+    summary(&daemon.kiln(format!("explain {arguments} --json").split(' ')).ok().json())
+}
+
+#[test]
+fn every_miss_of_a_command_that_is_run_again_names_the_change_also_after_a_restart() {
+    let mut daemon = monitored(&[]);
+    let write = |daemon: &Daemon, file, op| daemon.write(file, modules::KERNEL.replace("addf", op));
+    write(&daemon, "a.mlir", "addf");
+    write(&daemon, "b.mlir", "subf");
+    let command = "a.mlir b.mlir -t sm_80 -t sm_86 -t sm_89 -t sm_90 --out-dir out";
+    assert_eq!(reasons(&daemon, command), ["new"; 8]);
+    write(&daemon, "a.mlir", "mulf");
+    assert_eq!(reasons(&daemon, command), ["changed module"; 4]);
+
+    daemon.restart();
+    write(&daemon, "a.mlir", "divf");
+    daemon.compile("a.mlir", "sm_80", "a.ptx", &[]).ok();
+    assert_eq!(explained(&daemon, "a.mlir -t sm_86"), "edited module");
+    assert_eq!(explained(&daemon, "b.mlir -t sm_86 -O1"), "same option");
+    let text = daemon.kiln(["explain", "a.mlir", "-t", "sm_89"]).ok().text();
+    assert!(
+        text.ends_with("\n  the file was edited, so the module differs\n    changed: double\n"),
+        "{text}"
+    );
+    assert_eq!(reasons(&daemon, command), ["changed module"; 3]);
+    assert_eq!(reasons(&daemon, &format!("{command} -O1")), ["changed option"; 8]);
+}
+
+#[test]
+fn an_untouched_file_is_not_called_edited() {
+    let mut daemon = monitored(&[]);
+    daemon.write("a.mlir", modules::KERNEL);
+    daemon.write("b.mlir", modules::KERNEL.replace("addf", "subf"));
+    assert_eq!(reasons(&daemon, "a.mlir -t cpu -g -o out"), ["new"]);
+    assert_eq!(explained(&daemon, "b.mlir -t sm_80"), "other module family");
+    assert_eq!(reasons(&daemon, "b.mlir -t sm_80 -g -o out"), ["new"]);
+    daemon.restart();
+    for (arguments, field) in
+        [("./a.mlir -t cpu", "path"), ("a.mlir -t sm_80", "family"), ("a.mlir -t cpu:native", "feature")]
+    {
+        assert_eq!(explained(&daemon, &format!("{arguments} -g")), format!("same {field}"));
+        assert_eq!(reasons(&daemon, &format!("{arguments} -g -o out")), [format!("changed {field}")]);
+    }
+}
+
+#[test]
+fn a_file_that_has_only_hit_can_be_edited() {
+    let daemon = monitored(&[]);
+    for file in ["a.mlir", "copy.mlir"] {
+        daemon.write(file, modules::add(1));
+        daemon.compile(file, "cpu", "out", &[]).ok();
+    }
+    daemon.write("copy.mlir", modules::add(2));
+    assert_eq!(explained(&daemon, "copy.mlir -t cpu"), "edited module");
+    assert_eq!(reasons(&daemon, "copy.mlir -t cpu -o out"), ["changed module"]);
+}
+
+#[test]
+fn a_miss_that_waits_for_a_worker_says_so_and_the_wait_is_not_what_it_took() {
+    let mut sandbox = Sandbox::new();
+    let hold = format!("[ \"$1\" = --version ] || read line < {}; exit 1", sandbox.path("gate").display());
+    Run::of(sandbox.program("mkfifo").arg("gate")).ok();
+    sandbox.set("KILN_PTXAS", sandbox.script("ptxas", &hold));
+    let daemon = monitored_in(sandbox, &["--workers", "1", "--no-confinement"]);
+    daemon.write("slow.ptx", modules::ptx(1));
+    daemon.write("quick.mlir", modules::add(1));
+    let slow = Run::spawn(&mut daemon.compile_command("slow.ptx", "sm_80", "out.cubin", &[]));
+    // This returns once ptxas reads.
+    let gate = fs::File::options().write(true).open(daemon.path("gate")).unwrap();
+    let quick = Run::spawn(&mut daemon.compile_command("quick.mlir", "cpu", "out.o", &[]));
+    wait_until("both are in progress", || daemon.status()["in_progress"][1].is_object());
+    let open = daemon.status()["in_progress"].take();
+    let states = [0, 1].map(|row| json!([open[row]["name"], open[row]["has_worker"]]));
+    assert_eq!(states, [json!(["slow.ptx", true]), json!(["quick.mlir", false])]);
+    drop(gate);
+    assert_ne!(Run::finish(slow).status, 0);
+    Run::finish(quick).ok();
+
+    let rows = daemon.status()["compiles"].take();
+    let [slow, quick] = ["slow.ptx", "quick.mlir"]
+        .map(|name| rows.as_array().unwrap().iter().find(|row| row["name"] == name).unwrap());
+    let held = open[1]["seconds"].as_f64();
+    assert!(quick["waited_seconds"].as_f64() >= held && slow["seconds"].as_f64() >= held, "{rows}");
 }

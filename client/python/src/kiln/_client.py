@@ -81,14 +81,17 @@ class Client:
         """Compiles MLIR, LLVM IR or PTX, or gets it from the cache.
 
         `module` is the text or bytes themselves, or a `Path`. `target` and `emit` are as for `kiln compile`.
-        `name` stands for the module in errors, and only reaches the daemon with debug information.
+        `name` stands for the module in errors and on the daemon's status page. It is keyed only with debug information.
         """
+        file = 0
         if isinstance(module, os.PathLike):
             name = name or os.fsdecode(module)
+            file = int.from_bytes(blake3(os.fsencode(os.path.realpath(module))).digest(8), "little")
             module = Path(module).read_bytes()
-        source, name = module.encode() if isinstance(module, str) else bytes(module), name or "module"
-        name = name.encode(errors="replace").decode()
-        build = rpc.Build(target=_command.target_here(target), kind=emit, options=options)
+        source = module.encode() if isinstance(module, str) else bytes(module)
+        origin = rpc.Source(name=(name or "").encode(errors="replace").decode(), file=file)
+        name = origin.name or "module"
+        build = rpc.Build(target=_command.target_here(target), kind=emit, options=options, source=origin)
         if build.kind.lower() == "program" and (build.options.host or not build.target.lower().startswith(CPU)):
             build.options.host = _command.target_here(build.options.host or "cpu")
         build.input_name = name if build.options.debug_info else ""

@@ -14,6 +14,7 @@ use kiln::{Client, Error, Fault, Kind, Module, Receipt, Request, Sink, Target, p
 use kiln_proto::Settings;
 use std::{
     collections::HashSet,
+    hash::{BuildHasher, RandomState},
     io::{self, IsTerminal},
     path::{Path, PathBuf},
 };
@@ -102,6 +103,7 @@ pub async fn run(client: &Client, args: Args) -> Exit {
     let batch = Batch {
         client,
         args: &args,
+        command: RandomState::new().hash_one(()),
         is_single: total == 1,
         shows_units: chatty && total == 1,
         bar: (chatty && total > 1).then(|| progress::bar(total as u64, "")),
@@ -195,6 +197,8 @@ impl Args {
 struct Batch<'a> {
     client: &'a Client,
     args: &'a Args,
+    /// As in [`Request::command`].
+    command: u64,
     is_single: bool,
     shows_units: bool,
     bar: Option<ProgressBar>,
@@ -241,7 +245,8 @@ impl Batch<'_> {
         let mut manifest = self.args.manifest.as_deref().map(outputs::open).transpose()?;
         let mut header = self.args.header.as_deref().map(outputs::open).transpose()?;
         let mut request = Request::new(module.clone(), job.target.clone());
-        (request.kind, request.options) = (job.kind, self.args.options.to_options());
+        (request.kind, request.options, request.command) =
+            (job.kind, self.args.options.to_options(), self.command);
 
         let receipt = tokio::select! {
             receipt = self.client.compile_into(&request, &mut output) => receipt?,

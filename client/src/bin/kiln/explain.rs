@@ -57,11 +57,18 @@ pub async fn run(client: &Client, args: Args) -> Exit {
 }
 
 fn describe(answer: &v1::ExplainResponse, debug_info: bool) -> String {
-    let v1::ExplainResponse { hit, key, evicted, nearest, differences, changed, added, removed } = answer;
+    let v1::ExplainResponse { hit, key, evicted, nearest, differences, changed, added, removed, relation } =
+        answer;
     let head = match (hit, evicted, nearest.is_empty()) {
         (true, ..) => format!("hit: {key}"),
         (_, true, _) => "miss: this was compiled before, and has been evicted".into(),
         (.., true) => "miss: the daemon has stored no artifact".into(),
+        _ if relation == "other" => format!(
+            "miss: this module is new to the store. The nearest entry is {nearest:.12}, of another module, and"
+        ),
+        _ if relation == "similar" => {
+            format!("miss: the nearest entry is {nearest:.12}, which may be of another file, and since then")
+        }
         _ => format!("miss: the nearest entry is {nearest:.12}, and since then"),
     };
     let edits = [("changed", changed), ("added", added), ("removed", removed)];
@@ -76,18 +83,24 @@ fn describe(answer: &v1::ExplainResponse, debug_info: bool) -> String {
         }));
     let lines = differences.iter().map(|difference| {
         let details = if difference.field == "module" { edits.concat() } else { String::new() };
-        format!("\n  {}{details}", printable(&sentence(difference, debug_info)))
+        format!("\n  {}{details}", printable(&sentence(difference, relation, debug_info)))
     });
     printable(&head) + &lines.collect::<String>()
 }
 
-fn sentence(difference: &v1::Difference, debug_info: bool) -> String {
+fn sentence(difference: &v1::Difference, relation: &str, debug_info: bool) -> String {
     let v1::Difference { field, name, earlier, now } = difference;
     let (what, absent) = match (field.as_str(), name.as_str()) {
-        ("module", _) if debug_info => {
-            return "the module differs; with -g, so much as its name or layout counts".into();
+        ("module", _) => {
+            let (cause, caveat) = match (relation, debug_info) {
+                ("edited", false) => ("the file was edited, so ", ""),
+                ("edited", true) => ("the file was edited, so ", "; with -g, so much as its layout counts"),
+                ("other", _) | (_, false) => ("", ""),
+                (_, true) => ("", "; with -g, so much as its name or layout counts"),
+            };
+            return format!("{cause}the module differs{caveat}");
         }
-        ("module", _) => return "the module differs".into(),
+        ("path", _) => return format!("the input's name, which -g records, was {earlier}, and is {now}"),
         ("toolchain", _) => {
             let [earlier, now] = [earlier, now]
                 .map(|digest| if digest.is_empty() { "missing".into() } else { format!("{digest:.12}") });

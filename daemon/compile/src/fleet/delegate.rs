@@ -93,7 +93,7 @@ impl Delegator {
         let deadline = Instant::now() + self.fleet.patience;
         let mut job = CompileJob {
             request_key: miss.id.key.to_string(),
-            build: miss.plan.recipe.to_build(),
+            build: v1::Build { source: Some(miss.plan.source.to_message()), ..miss.plan.recipe.to_build() },
             input_digest: miss.input.digest.to_string(),
             input_size: miss.input.size,
             tenant: miss.who.tenant.to_string(),

@@ -109,6 +109,7 @@ impl Pool {
         let (recipe, tools) = (&plan.recipe, plan.tools.as_ref().ok_or_else(no_tools)?);
         let stopping = |_| Failure::new(Fault::Unavailable, "the daemon is stopping");
         let _slot = self.slots.acquire().await.map_err(stopping)?;
+        let _working = plan.work.start();
         let (mut reserved, step) = (self.reserve(tools.generation()), job.step());
         let mut job = Job {
             target: recipe.target.to_string(),

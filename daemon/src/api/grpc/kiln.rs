@@ -9,6 +9,7 @@ use super::{
 };
 use crate::spaces;
 use kiln_cluster::Memoized;
+use kiln_compile::Source;
 use kiln_proto::{Digest, Failure, Fault, Recipe, local::SETUP_HEADER, v1::*};
 use kiln_store::{Body, Reach};
 use std::sync::Arc;
@@ -34,17 +35,22 @@ impl KilnService {
         &self,
         call: &Call,
         mut upload: Streaming<UploadRequest>,
-    ) -> Result<(Recipe, Body), Failure> {
+    ) -> Result<(Recipe, Source, Body), Failure> {
         let _place = self.0.node.queue.enter()?;
         let mut first = self.0.stalls.next_piece(&mut upload).await?.unwrap_or_default();
-        let (recipe, promised) =
-            (Recipe::new(&first.build.take().unwrap_or_default())?, first.input_digest.parse::<Digest>()?);
+        let ((recipe, source), promised) =
+            (read_build(first.build.take())?, first.input_digest.parse::<Digest>()?);
         let input = uploads::join(&self.0, call.who(), first, &mut upload).await?;
         if input.digest != promised {
             return Err(Failure::new(Fault::Request, "the upload does not have the digest that it named"));
         }
-        Ok((recipe, input))
+        Ok((recipe, source, input))
     }
+}
+
+fn read_build(build: Option<Build>) -> Result<(Recipe, Source), Failure> {
+    let build = build.unwrap_or_default();
+    Ok((Recipe::new(&build)?, Source::of(&build)))
 }
 
 #[tonic::async_trait]
@@ -60,10 +66,10 @@ impl kiln_server::Kiln for KilnService {
         let ((call, CompileRequest { build, input }), node) = (self.begin_with_tools(request)?, &self.0.node);
         let mut timer = node.metrics.timer();
         let result = async {
-            let recipe = Recipe::new(&build.unwrap_or_default())?;
+            let (recipe, source) = read_build(build)?;
             timer.is_for(&recipe.target);
             self.check_size(input.len() as u64)?;
-            node.compiler.compile(call.who(), &recipe, &Body::from_bytes(input)).await
+            node.compiler.compile(call.who(), &recipe, &source, &Body::from_bytes(input)).await
         };
         let result = result.await;
         respond(&node.counters, timer.stop(result), call)
@@ -74,10 +80,10 @@ impl kiln_server::Kiln for KilnService {
             (self.begin_with_tools(request)?, &self.0.node);
         let mut timer = node.metrics.timer();
         let result = async {
-            let recipe = Recipe::new(&build.unwrap_or_default())?;
+            let (recipe, source) = read_build(build)?;
             timer.is_for(&recipe.target);
             self.check_size(input_size)?;
-            let found = node.compiler.lookup(call.who(), &recipe, input_digest.parse()?).await?;
+            let found = node.compiler.lookup(call.who(), &recipe, &source, input_digest.parse()?).await?;
             Ok(found.map(|value| Memoized { value, outcome: Outcome::Hit }))
         };
         match result.await.transpose() {
@@ -90,9 +96,9 @@ impl kiln_server::Kiln for KilnService {
         let ((call, upload), node) = (self.begin_with_tools(request)?, &self.0.node);
         let mut timer = node.metrics.timer();
         let result = async {
-            let (recipe, input) = self.receive(&call, upload).await?;
+            let (recipe, source, input) = self.receive(&call, upload).await?;
             timer.is_for(&recipe.target);
-            node.compiler.compile(call.who(), &recipe, &input).await
+            node.compiler.compile(call.who(), &recipe, &source, &input).await
         };
         match result.await {
             // A chunk has gone. As after a `Lookup` that misses, the request that counts is yet to come.
@@ -148,13 +154,15 @@ impl kiln_server::Kiln for KilnService {
 
     async fn explain(&self, request: Request<Streaming<UploadRequest>>) -> Reply<ExplainResponse> {
         let (call, upload) = self.begin_with_tools(request)?;
-        let (recipe, input) = self.receive(&call, upload).await?;
-        Ok(Response::new(kiln_compile::explain(&self.0.node.compiler, call.who(), &recipe, input).await?))
+        let (recipe, source, input) = self.receive(&call, upload).await?;
+        Ok(Response::new(
+            kiln_compile::explain(&self.0.node.compiler, call.who(), &recipe, source, input).await?,
+        ))
     }
 
     async fn check(&self, request: Request<Streaming<UploadRequest>>) -> Reply<CheckResponse> {
         let (call, upload) = self.begin_with_tools(request)?;
-        let (recipe, input) = self.receive(&call, upload).await?;
+        let (recipe, _, input) = self.receive(&call, upload).await?;
         Ok(Response::new(kiln_compile::check(&self.0.node.compiler, call.who(), &recipe, input).await?))
     }
 

@@ -6,7 +6,16 @@ use serde_json::Value;
 
 const BODY: &str = include_str!("page/body.html");
 const STYLE: &str = include_str!("page/style.css");
-const SCRIPT: &str = include_str!("page/script.js");
+const SCRIPT: &str = concat!(
+    "\"use strict\";\n",
+    include_str!("page/elements.js"),
+    include_str!("page/units.js"),
+    include_str!("page/summary.js"),
+    include_str!("page/chart.js"),
+    include_str!("page/tables.js"),
+    include_str!("page/compiles.js"),
+    include_str!("page/refresh.js"),
+);
 
 pub fn html(status: &Value) -> String {
     // JSON has `<` only in strings, where this means the same and cannot end the element.

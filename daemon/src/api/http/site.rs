@@ -2,7 +2,7 @@
 
 use super::{gate::Gate, page, readings, status::Status};
 use crate::{
-    auth::{Access, Need, Protocol},
+    auth::{Access, Protocol},
     listen::{self, Accept, Listener},
     node::Node,
 };
@@ -30,6 +30,9 @@ use tokio_util::sync::CancellationToken;
 /// Each connection has one request and this long, so that none who is slow or silent can keep one.
 const CONNECTION_LIFE: Duration = Duration::from_secs(30);
 const MAX_HEADER_BYTES: usize = 64 << 10;
+
+/// The page's script sends it. That has its own form for a token.
+const PAGE_HEADER: &str = "kiln-page";
 
 const TEXT: &str = "text/plain; charset=utf-8";
 
@@ -91,6 +94,7 @@ impl Site {
     }
 
     async fn answer(&self, request: Request<Incoming>, peer: Option<IpAddr>) -> Response<String> {
+        let is_from_page = request.headers().contains_key(PAGE_HEADER);
         let (status, kind, body) = match self.route(request, peer).await {
             Ok((kind, body)) => (StatusCode::OK, kind, body),
             Err((status, why)) => (status, TEXT, why + "\n"),
@@ -104,8 +108,10 @@ impl Site {
         add(header::CACHE_CONTROL, "no-store");
         add(header::X_CONTENT_TYPE_OPTIONS, "nosniff");
         if status == StatusCode::UNAUTHORIZED {
-            // This makes a browser ask for the token.
-            add(header::WWW_AUTHENTICATE, "Basic realm=\"kiln\", charset=\"UTF-8\"");
+            // This makes a browser ask for the token, which must not happen at each refresh.
+            if !is_from_page {
+                add(header::WWW_AUTHENTICATE, "Basic realm=\"kiln\", charset=\"UTF-8\"");
+            }
             add(header::WWW_AUTHENTICATE, "Bearer realm=\"kiln\"");
         } else if status == StatusCode::METHOD_NOT_ALLOWED {
             add(header::ALLOW, "GET, HEAD");
@@ -131,10 +137,9 @@ impl Site {
             }
             _ => self.gate.admit(&request.headers, peer)?,
         };
-        let is_admin = caller.check(Need::Admin).is_ok();
         match request.uri.path() {
-            "/" => Ok(("text/html; charset=utf-8", page::html(&self.status.report(is_admin).await))),
-            "/status.json" => Ok(("application/json", self.status.report(is_admin).await.to_string())),
+            "/" => Ok(("text/html; charset=utf-8", page::html(&self.status.report(&caller).await))),
+            "/status.json" => Ok(("application/json", self.status.report(&caller).await.to_string())),
             "/metrics" => match readings::exposition(&self.node).await {
                 Ok(text) => Ok(("text/plain; version=0.0.4; charset=utf-8", text)),
                 Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),
