@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs what the tests in client/python and tests/models need, all under target/: the package itself, three releases of
-# Triton, IREE's compiler, and the frameworks that make models. What is there and up to date is left alone.
+# Triton, two of CuPy, IREE's compiler, and the frameworks that make models. What is there and up to date is left alone.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -35,6 +35,13 @@ package=$(fingerprint "${build[@]}" client/python/src/kiln/*.py)
 ensure $tools/triton-3.3 "$package" ./client/python "${libraries[@]}" protobuf==7.37.1 triton==3.3.1
 ensure $tools/triton-3.6 "$package" ./client/python "${libraries[@]}" protobuf==4.25.8 triton==3.6.0
 ensure $tools/triton-3.9 "$package" ./client/python "${libraries[@]}" protobuf==7.37.1 triton==3.9.0
+# The last JAX for Debian's Python. Its key covers the path of its cache folder, which 0.12's does not.
+ensure $tools/jax-0.10 "$package" ./client/python "${libraries[@]}" protobuf==7.37.1 jax==0.10.2 jaxlib==0.10.2
+# 14.1 is the first whose cache can be replaced. NVRTC compiles without a GPU.
+for cupy in 14.1.0 14.3.0; do
+  ensure "$tools/cupy-${cupy%.*}" "$package" ./client/python "${libraries[@]}" protobuf==7.37.1 "cupy-cuda12x==$cupy" \
+    nvidia-cuda-nvrtc-cu12==12.9.86 nvidia-cuda-runtime-cu12==12.9.79
+done
 ensure $tools/iree "" iree-base-compiler==3.14.0
 
 # These need a newer Python than Debian's. conda-forge's PyTorch comes without CUDA.

@@ -1,18 +1,15 @@
 import json
-import os
 import socket
-import subprocess
 import tempfile
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from harness import ROOT, daemon, tool
-from machines import total, until
+from machines import results, total, until
 
 
 @pytest.fixture(params=["3.3", "3.6", "3.9"])
-def start(request, tmp_path):
+def start(request, spawn, tmp_path):
     """Starts a process of that release of Triton, with an empty cache of its own."""
     python, program = (
         ROOT / f"target/python/triton-{request.param}/bin/python",
@@ -25,22 +22,9 @@ def start(request, tmp_path):
         if request.param == "3.3":
             # Later releases bring their own linker for AMD.
             usual["TRITON_HIP_LLD_PATH"] = f"{tool('llvm-config-22', '--bindir').strip()}/ld.lld"
-        variables = usual | variables
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        job = jobs.enter_context(
-            subprocess.Popen([python, program, *steps], env=os.environ | variables, text=True, **pipes)
-        )
-        jobs.callback(job.kill)
-        return job
+        return spawn(python, program, *steps, **usual | variables)
 
-    with ExitStack() as jobs:
-        yield start
-
-
-def results(job, warnings=0):
-    printed, said = job.communicate(timeout=240)
-    assert (job.returncode, len(said.splitlines()), said.count("kiln: warning")) == (0, warnings, warnings), said
-    return [json.loads(line) for line in printed.splitlines()]
+    return start
 
 
 def compiled_once(kernels):

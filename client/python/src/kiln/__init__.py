@@ -7,6 +7,9 @@ The functions here use the daemon that `KILN_SERVER` names, or else the user's o
 if need be; `Client` has the other choices. All of it may be used from any thread and after `fork`.
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
 from kiln._client import Artifact, Client, Outcome
 from kiln._errors import ArgumentError, CompileError, Error, NotFoundError, UnavailableError
 from kiln._namespace import Lease, Namespace
@@ -43,3 +46,12 @@ fetch = _default.fetch
 load = _default.load
 namespace = _default.namespace
 stats = _default.stats
+
+# Hidden from type checkers, which would then accept any name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Lets `kiln.jax.install()` follow a plain `import kiln`, which itself imports neither tool."""
+        if name in ("cupy", "jax"):
+            return importlib.import_module(f"kiln.{name}")
+        raise AttributeError(f"module 'kiln' has no attribute {name!r}")

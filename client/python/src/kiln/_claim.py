@@ -20,6 +20,8 @@ class Claim:
     def __init__(self, link: Link, name: GroupName) -> None:
         self._link, self._name = link, name
         self._held = False
+        #: Whether the daemon has said that another has the lease.
+        self.has_waited = False
         #: Dropped with the lease, since it may keep much of its caller alive.
         self._is_over: Callable[[], bool] | None = None
 
@@ -50,6 +52,7 @@ class Claim:
                 await call.send(request)
                 reply = await call.receive()
                 while reply is not None and reply.WhichOneof("event") not in ("group", "lease", "ended"):
+                    self.has_waited = True
                     reply = await call.receive()
                 if reply is not None and reply.HasField("lease"):
                     self._held = True

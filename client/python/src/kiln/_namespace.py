@@ -122,6 +122,11 @@ class Lease:
         """Whether others wait for this one. If not, `commit` still works, but another may come first."""
         return self._claim.is_held
 
+    @property
+    def was_awaited(self) -> bool:
+        """Whether it came after a second or more of waiting for another, who has stored nothing."""
+        return self._claim.has_waited
+
     def commit(self, files: Mapping[str, bytes]) -> bool:
         """As `Namespace.put`. The lease ends even if that fails."""
         with self:

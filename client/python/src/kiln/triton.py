@@ -5,37 +5,27 @@ comes from kiln again. Whatever goes wrong with kiln is a miss.
 """
 
 import contextlib
-import gc
-import inspect
 import json
-import logging
-import math
 import os
 import platform
 import re
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from types import FrameType
-from typing import Any, TypeVar
+from typing import Any
 
 import triton
 from triton.runtime.cache import FileCacheManager
 
-from kiln import Client, Error, Lease, Namespace, _digests
+from kiln import Lease, _digests
+from kiln._shared_cache import SharedCache, caller_in, release_after
 
 __all__ = ["CacheManager"]
 
-T = TypeVar("T")
-
 #: Opens every key. Change it whenever keys or groups change their meaning.
 SCHEMA = "1"
-#: How long kiln is left alone after it was away or slow, so that not every kernel pays for finding out.
-RETRY_PERIOD = 60.0
 HOST_CODE = re.compile(r"\.(so(\.[0-9]+)*|o|a|dylib|dll|pyd)$")
 
-_away_until = -math.inf
-_first_trouble: dict[str, object] = {}
+_shared = SharedCache("Triton")
 
 
 class CacheManager(FileCacheManager):  # type: ignore[misc]  # Triton has no types.
@@ -43,7 +33,7 @@ class CacheManager(FileCacheManager):  # type: ignore[misc]  # Triton has no typ
 
     def __new__(cls, *arguments: Any, **options: Any) -> Any:
         if int(triton.__version__.split(".")[0]) < 3:
-            _warn(f"kiln needs Triton 3.0 or later, and this is {triton.__version__}")
+            _shared.warn(f"kiln needs Triton 3.0 or later, and this is {triton.__version__}")
             return FileCacheManager(*arguments, **options)
         return super().__new__(cls)
 
@@ -71,13 +61,12 @@ class CacheManager(FileCacheManager):  # type: ignore[misc]  # Triton has no typ
             return unchecked
         if unchecked:
             # Triton wrote it without kiln, so it may be damaged unseen. It is not shared, and kiln's copy wins.
-            stored = _guarded(lambda cache: cache.get(self._group_key(filename)))
+            stored = _shared.get(self._group_key(filename))
             return (self._install(filename, stored) if stored else None) or unchecked
-        claimed = _guarded(lambda cache: cache.claim(self._group_key(filename), max_wait=_seconds("WAIT", 600)))
+        claimed = _shared.claim(self._group_key(filename))
         if isinstance(claimed, Lease):
             self._lease = claimed
-            if frame := _compile_frame():
-                claimed.release_when(lambda: _has_ended(frame))
+            release_after(caller_in("triton.compiler.compiler"), claimed)
             return None
         return None if claimed is None else self._install(filename, claimed)
 
@@ -88,7 +77,7 @@ class CacheManager(FileCacheManager):  # type: ignore[misc]  # Triton has no typ
         lease, self._lease = self._lease, None
         if lease:
             with lease:
-                _guarded(lambda _: _publish(lease, filename, files))
+                _shared.guarded(lambda _: _publish(lease, filename, files))
         return path
 
     def get_file(self, filename: str) -> str | None:
@@ -98,7 +87,7 @@ class CacheManager(FileCacheManager):  # type: ignore[misc]  # Triton has no typ
         digests = _digests.recorded(self._folder, filename)
         if digests and _digests.match(self._folder, digests):
             return path
-        found = _guarded(lambda cache: cache.get(self._file_key(filename))) if _may_share(filename) else None
+        found = _shared.get(self._file_key(filename)) if _may_share(filename) else None
         if found and "file" in found and (paths := self._write(filename, {filename: found["file"]})):
             return paths[filename]
         return path if path and not digests and _digests.look_whole([path]) else None
@@ -109,7 +98,7 @@ class CacheManager(FileCacheManager):  # type: ignore[misc]  # Triton has no typ
             content = Path(path).read_bytes()
             self._record(filename, {filename: content})
             if _may_share(filename):
-                _guarded(lambda cache: cache.put(self._file_key(filename), {"file": content}))
+                _shared.put(self._file_key(filename), {"file": content})
         return path
 
     def _listed(self, filename: str) -> dict[str, str] | None:
@@ -129,7 +118,7 @@ class CacheManager(FileCacheManager):  # type: ignore[misc]  # Triton has no typ
             if self._in_group:
                 super().put_group(filename, paths)
         except OSError as error:
-            _warn(str(error))
+            _shared.warn(str(error))
             return None
         return paths
 
@@ -139,7 +128,7 @@ class CacheManager(FileCacheManager):  # type: ignore[misc]  # Triton has no typ
         suffixes = [re.fullmatch(re.escape(stem) + r"(\.[A-Za-z0-9_]{1,32})", name) for name in files]
         names = [stem + suffix[1] for suffix in suffixes if suffix]
         if len(names) != len(files) or filename not in names or not all(map(_may_share, names)):
-            _warn(f"the entry for {stem} has files that are not this kernel's")
+            _shared.warn(f"the entry for {stem} has files that are not this kernel's")
             return None
         return self._write(filename, files)
 
@@ -178,52 +167,3 @@ def _publish(lease: Lease, filename: str, files: Mapping[str, bytes]) -> None:
     # Triton keys a configuration's `ir_override` by its path, which says nothing on another machine.
     if all(map(_may_share, files)) and not json.loads(files[filename]).get("ir_override"):
         lease.commit(files)
-
-
-def _compile_frame() -> FrameType | None:
-    """The running call of `triton.compile`.
-
-    Triton reports no failure, and an exception keeps this manager alive for as long as anyone keeps the
-    exception, as a notebook does. So the end of that call is watched for.
-    """
-    frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__") != "triton.compiler.compiler":
-        frame = frame.f_back
-    return frame if frame and not _has_ended(frame) else None
-
-
-def _has_ended(frame: FrameType) -> bool:
-    # CPython hands a frame to the collector only when its call ends. The other way to tell,
-    # `sys._current_frames`, can deadlock in 3.11.
-    return gc.is_tracked(frame)
-
-
-def _seconds(setting: str, default: float) -> float:
-    name = f"KILN_TRITON_{setting}"
-    text = os.environ.get(name, "").strip()
-    if text and not re.fullmatch(r"[0-9]{1,8}(\.[0-9]*)?", text):
-        raise ValueError(f"{name} is {text!r}; write a number of seconds")
-    return float(text or default)
-
-
-def _guarded(call: Callable[[Namespace], T]) -> T | None:
-    """The result of `call`, or None if it fails in any way."""
-    global _away_until
-    if time.monotonic() < _away_until:
-        return None
-    try:
-        # No fallback: a job whose server is away should not start a daemon on every machine.
-        client = Client(fallback=False, timeout=_seconds("TIMEOUT", 10))
-        return call(client.namespace(os.environ.get("KILN_TRITON_NAMESPACE") or "triton"))
-    except Exception as error:
-        if isinstance(error, Error) and error.fault in ("unavailable", "timeout", "busy"):
-            _away_until = time.monotonic() + RETRY_PERIOD
-        _warn(str(error) or repr(error))
-        return None
-
-
-def _warn(trouble: str) -> None:
-    """Logged, since a filter could make `warnings.warn` raise."""
-    this = object()
-    level = logging.WARNING if _first_trouble.setdefault("one", this) is this else logging.DEBUG
-    logging.getLogger("kiln").log(level, "kiln: warning: %s; Triton goes on with its own cache", trouble)
