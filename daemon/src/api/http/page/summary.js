@@ -37,7 +37,7 @@ function drawSummary() {
     ["Compiles", number(stats.compiles), `${counted(stats.failures, "failure")}, ${counted(stats.crashes, "crash", "crashes")}`],
     ["Queue", number(stats.queued), `of ${number(report.max_queue)}, ${number(stats.refusals)} refused`],
     ["Store", bytes(stats.disk_bytes), `of ${bytes(stats.max_disk_bytes)}`],
-    ["Entries", number(stats.entries), `${number(stats.evictions)} evicted for room, ${number(removals)} on request`],
+    ["Entries", number(stats.entries), `${number(stats.evictions)} evicted for room, ${number(removals)}\u00a0on\u00a0request`],
   ];
   const card = ([label, value, note]) =>
     html("div", {}, html("dt", {}, label), html("dd", { class: "figure" }, value), html("dd", { class: "faint" }, note));
