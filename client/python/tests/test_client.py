@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import kiln
 import pytest
-from harness import ROOT, Kiln
+from harness import ROOT, Kiln, tool
 
 SAXPY = ROOT / "examples/saxpy.mlir"
 
@@ -26,6 +26,14 @@ def test_the_package_and_the_command_share_their_artifacts(server, tmp_path, tar
     assert client.fetch(first.key[:12]).data == first.data
     assert client.compile(SAXPY.read_text(), target).outcome == "hit"
     assert client.stats().compiles == 1
+
+
+def test_the_package_and_the_command_agree_on_which_file_a_module_came_from(server, tmp_path):
+    path = tmp_path / "k.mlir"
+    path.write_text(constant(1))
+    kiln.Client(server).compile(path, "cpu")
+    path.write_text(constant(2))
+    assert "the file was edited" in tool("kiln", "--server", server, "explain", path, "-t", "cpu")
 
 
 def test_with_no_server_named_a_daemon_is_started(tmp_path):
