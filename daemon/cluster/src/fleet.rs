@@ -7,17 +7,15 @@ use crate::{
     membership::{Membership, Offer},
     nats::{Nats, NatsConfig},
     nats_leases::NatsLeases,
-    queue::{self, Job, JobEnd, JobRunner, Puller},
+    queue::{Job, JobEnd, JobRunner, Puller, Submitter},
+    turns::Turns,
     wire::Broadcast,
 };
 use futures_util::FutureExt;
 use kiln_proto::v1;
 use kiln_store::{Counter, EntryId, Shared, StateFile, Store, remote::Away};
 use std::{io, sync::Arc, time::Duration};
-use tokio::{
-    sync::{Semaphore, watch},
-    task::JoinSet,
-};
+use tokio::{sync::watch, task::JoinSet};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub struct FleetConfig {
@@ -40,7 +38,7 @@ pub struct Fleet {
     membership: Membership,
     evictions: Evictions,
     puller: Arc<Puller>,
-    queued: Counter,
+    submitter: Submitter,
 }
 
 impl Fleet {
@@ -49,8 +47,7 @@ impl Fleet {
         let shared = store.shared.clone().ok_or_else(|| io::Error::other("a fleet needs a shared store"))?;
         let nats = Arc::new(Nats::new(&config.nats).await?);
         let membership = Membership::new(config.node_id.clone(), nats.clone(), shared.clone());
-        let (offered, slots) =
-            (membership.offered.subscribe(), Arc::new(Semaphore::new(config.slots as usize)));
+        let (offered, slots) = (membership.offered.subscribe(), Turns::new(config.slots as usize));
         Ok(Fleet {
             patience: config.patience,
             lease_table: Arc::new(NatsLeases {
@@ -66,7 +63,7 @@ impl Fleet {
                 tasks,
                 pulled: Counter::default(),
             }),
-            queued: Counter::default(),
+            submitter: Submitter::default(),
             shared,
             nats,
             membership,
@@ -139,7 +136,7 @@ impl Fleet {
     /// Has whichever node is free do `job`.
     pub async fn submit(&self, job: &Job<'_>) -> Result<JobEnd, Away> {
         let session = self.nats.session().await?;
-        queue::submit(&session, &self.membership.census, &self.shared.bucket.remote, job, &self.queued).await
+        self.submitter.submit(&session, &self.membership.census, &self.shared.bucket.remote, job).await
     }
 
     /// Makes every node forget an entry, and says whether one had it.
@@ -165,7 +162,7 @@ impl Fleet {
         stats.nats = self.nats.remote.status();
         stats.in_fleet = self.membership.is_member();
         stats.nats_messages = self.nats.traffic();
-        stats.jobs_queued = self.queued.get();
+        stats.jobs_queued = self.submitter.queued.get();
         stats.jobs_pulled = self.puller.pulled.get();
     }
 }

@@ -17,13 +17,15 @@ mod nats_leases;
 mod queue;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod wire;
 
 pub use census::NodeClass;
 pub use cluster::Cluster;
 pub use fleet::{Fleet, FleetConfig};
-pub use limit::Limit;
+pub use limit::{Limit, Place};
 pub use membership::Offer;
 pub use memoize::{Made, Memoized, Memoizer, Value};
 pub use nats::NatsConfig;
 pub use queue::{Job, JobEnd, JobRunner, Slot};
+pub use turns::{Turn, Turns};

@@ -155,7 +155,7 @@ impl<T: Value> Task<T> {
         if let Some(hit) = look(Outcome::Hit).await {
             return Ok(Some(hit));
         }
-        let _place = self.memoizer.limit.as_ref().map(Limit::enter).transpose()?;
+        let _place = self.memoizer.limit.as_ref().map(|limit| limit.enter(&self.id.tenant)).transpose()?;
         let (name, mut since) = (wire::lease_name(&self.id), Instant::now());
         while !self.cancel.is_cancelled() {
             let lease = match leases.acquire(&name, since).await {

@@ -6,16 +6,20 @@
 //! bucket F_v1_nodes        workers.CLASS.NODE     the node's offer; expires likewise
 //!                          cache.NODE             empty: a node that takes no jobs
 //!                          census                 Census: a summary of workers.>
-//! stream F_v1_jobs         F.v1.job.QUEUE.KEY     a job's payload; one consumer for each queue
+//! stream F_v1_jobs         F.v1.job.LANE.KEY      a job's payload; one consumer for each lane
 //! stream F_v1_evictions    F.v1.evicted           `EntryId::to_bytes`
 //! not stored               F.v1.result.KEY        Ending of the job with this key; or empty, for "it is still running"
+//!                          F.v1.call.QUEUE        a tenant's name: its lane of this queue has a job
 //!                          F.v1.ended.LEASE       Ending of this lease
 //!                          F.v1.roll              Broadcast, which every node answers: Status
 //! ```
 //!
-//! F is `--fleet-name`. No message carries an entry: those come from the
-//! shared store alone, so a message that is lost, repeated or late costs only time.
+//! F is `--fleet-name`. LANE is QUEUE for the default tenant, and else QUEUE.TENANT. A node of the first release pulls
+//! `job.QUEUE.*`, where `*` is one word, so it never gets another tenant's job.
+//!
+//! No message carries an entry: those come from the shared store alone, so a message that is lost, repeated or late costs only time.
 
+use crate::queue::Lane;
 use bytes::Bytes;
 use kiln_proto::{Failure, Fault, Key, Scope, v1, worker};
 use kiln_store::EntryId;
@@ -36,8 +40,15 @@ impl Names {
         format!("{}.v1.{rest}", self.0)
     }
 
-    pub fn job(&self, queue: &str, key: impl std::fmt::Display) -> String {
-        self.subject(format_args!("job.{queue}.{key}"))
+    pub fn job(&self, Lane { queue, tenant }: &Lane, key: impl std::fmt::Display) -> String {
+        match tenant.is_default() {
+            true => self.subject(format_args!("job.{queue}.{key}")),
+            false => self.subject(format_args!("job.{queue}.{tenant}.{key}")),
+        }
+    }
+
+    pub fn call(&self, queue: &str) -> String {
+        self.subject(format_args!("call.{queue}"))
     }
 
     pub fn result(&self, job: Key) -> String {
@@ -61,6 +72,11 @@ pub fn encode(message: &impl Message) -> Bytes {
 pub fn lease_name(id: &EntryId) -> String {
     let name = format!("{}.{}", id.space.name(), id.key);
     if id.tenant.is_default() { name } else { format!("{name}.{}", id.tenant) }
+}
+
+/// No queue's name has a `_`.
+pub fn consumer_name(Lane { queue, tenant }: &Lane) -> String {
+    if tenant.is_default() { queue.clone() } else { format!("{queue}_{tenant}") }
 }
 
 /// The one field of a job's payload that is the queue's. Appended to a payload, it replaces the one there.

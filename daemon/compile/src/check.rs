@@ -28,9 +28,9 @@ pub async fn check(
         let why = "this daemon has no workers for the target, and so cannot check; ask a node that has";
         return Err(Failure::new(Fault::Toolchain, why));
     }
-    let _place = compiler.queue.enter()?;
+    let _place = compiler.queue.enter(&who.tenant)?;
     let hit = Answer::find(&compiler.store, &plan.request_id(&who.tenant, input.digest), Reach::Shared).await;
-    let lowering = Lowering::afresh(compiler, &plan);
+    let lowering = Lowering::afresh(compiler, &plan, &who.tenant);
     let (canonical, reply) = lowering.canonicalize(input).await?;
     let key = recipe.artifact_key(canonical.digest, &plan.toolchain);
     let map = reply.source_map.unwrap_or_default();

@@ -9,7 +9,7 @@ use crate::{
     source::Source,
     toolchain::Toolchains,
     trace::Origin,
-    workers::Pool,
+    workers::{Claim, Pool},
 };
 use futures_util::future::join_all;
 use kiln_cluster::{Cluster, Limit, Made, Memoized, Memoizer, Slot, Value};
@@ -110,7 +110,8 @@ impl Compiler {
     pub(crate) async fn build(self: &Arc<Self>, miss: &Miss, slot: Slot) -> Result<Made<Answer>, Failure> {
         let mut note = self.history.begin(&self.store, miss, true);
         let (compiler, plan, cache_of) = (self.clone(), miss.plan.clone(), Some(miss.who.clone()));
-        let lowering = Lowering { compiler, plan, cache_of, slot, progress: note.progress.clone() };
+        let claim = Claim::for_miss(&miss.who.tenant, slot);
+        let lowering = Lowering { compiler, plan, cache_of, claim, progress: note.progress.clone() };
         let canonical = lowering.canonicalize(miss.input.clone()).await;
         note.canonical = canonical.as_ref().ok().map(|(canonical, _)| canonical.digest);
         note.end(async { self.build_from(miss, canonical?, lowering).await }.await)
@@ -126,7 +127,7 @@ impl Compiler {
         let Miss { who, plan, .. } = miss;
         let id =
             EntryId::new(&who.tenant, ARTIFACTS, plan.recipe.artifact_key(canonical.digest, &plan.toolchain));
-        let (map, while_waiting) = (reply.source_map.unwrap_or_default(), lowering.slot.clone());
+        let (map, while_waiting) = (reply.source_map.unwrap_or_default(), lowering.claim.clone());
         let origin = Origin::of(plan, miss.input.digest, canonical.digest);
         let lower = || self.clone().lower(lowering, id.key, canonical);
         let lowered = self.artifacts.memoize(&id, who, lower, move || while_waiting.release()).await;

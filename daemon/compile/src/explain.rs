@@ -8,6 +8,7 @@ use crate::{
     plan::Plan,
     source::Source,
     trace::Trace,
+    workers::Claim,
 };
 use bytes::Bytes;
 use kiln_proto::{
@@ -55,10 +56,10 @@ pub async fn explain(
     let (store, tenant) = (compiler.store.clone(), who.tenant.clone());
     let known = store.get(&plan.request_id(&tenant, input.digest), Reach::Shared).await;
     let known = known.and_then(|entry| Alias::read(&entry.record));
-    let _place = compiler.queue.enter()?;
+    let _place = compiler.queue.enter(&who.tenant)?;
     let mut form = None;
     if known.is_none() && plan.tools.is_some() {
-        form = Some(Lowering::afresh(compiler, &plan).canonicalize(input.clone()).await?.0);
+        form = Some(Lowering::afresh(compiler, &plan, &tenant).canonicalize(input.clone()).await?.0);
     }
     let canonical = form.as_ref().map(|form| form.digest);
     let key = known
@@ -78,7 +79,13 @@ pub async fn explain(
     }
     let mut outline = Outline::default();
     if let Some(Canonical { form, .. }) = form {
-        outline = compiler.workers.run(Step::Outline, &plan, form).await?.reply.outline.unwrap_or_default();
+        outline = compiler
+            .workers
+            .run(Step::Outline, &plan, form, &Claim::of(&tenant))
+            .await?
+            .reply
+            .outline
+            .unwrap_or_default();
     }
     let listing =
         store.local.list(|id| id.tenant == tenant && [REQUESTS, ARTIFACTS].contains(&id.space)).await?;

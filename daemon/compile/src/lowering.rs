@@ -6,16 +6,16 @@ use crate::{
     plan::{Miss, Plan},
     progress::Progress,
     splitter::Splitter,
-    workers::{Done, Part},
+    workers::{Claim, Done, Part},
 };
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use kiln_cluster::{Made, Memoized, Slot};
+use kiln_cluster::{Made, Memoized};
 use kiln_proto::{
     Digest, Failure, Fault, Hasher, Key, Scope,
     v1::Outcome,
     worker::{self, Cut, Message, Reply, job::Step},
 };
-use kiln_store::{Body, Principal, Spool};
+use kiln_store::{Body, Principal, Spool, Tenant};
 use std::{
     sync::{
         Arc,
@@ -36,7 +36,7 @@ pub(crate) struct Lowering {
     pub plan: Arc<Plan>,
     /// Whose units are used and stored. With `None`, this node lowers each afresh.
     pub cache_of: Option<Principal>,
-    pub slot: Slot,
+    pub claim: Claim,
     pub progress: Arc<Progress>,
 }
 
@@ -77,22 +77,24 @@ impl Drop for EndOnDrop {
 
 impl Lowering {
     /// With no unit taken from the cache, or left in it.
-    pub fn afresh(compiler: &Arc<Compiler>, plan: &Arc<Plan>) -> Lowering {
-        let (slot, progress) = Default::default();
-        Lowering { compiler: compiler.clone(), plan: plan.clone(), cache_of: None, slot, progress }
+    pub fn afresh(compiler: &Arc<Compiler>, plan: &Arc<Plan>, tenant: &Tenant) -> Lowering {
+        let (claim, progress) = (Claim::of(tenant), Arc::default());
+        Lowering { compiler: compiler.clone(), plan: plan.clone(), cache_of: None, claim, progress }
     }
 
     /// The canonical form of an input. A model's goes through a unit, which its front end's tool makes.
     pub async fn canonicalize(&self, input: Body) -> Result<(Canonical, Reply), Failure> {
         let workers = &self.compiler.workers;
-        let Done { mut reply, payload, .. } = workers.run(Step::Canonicalize, &self.plan, input).await?;
+        let Done { mut reply, payload, .. } =
+            workers.run(Step::Canonicalize, &self.plan, input, &self.claim).await?;
         let Some(cut) = reply.cut.take() else {
             return Ok((Canonical { digest: payload.digest, form: payload, weights: None }, reply));
         };
-        self.slot.release();
+        self.claim.release();
         let (weights, of_weights) = (Some(after_forms(&cut, &payload)), cut.weights_digest.clone());
         let Pieces { bytes, .. } = self.units(cut, &payload, &Progress::default()).await?;
-        let Done { reply, payload: form, .. } = workers.run(Step::Join, &self.plan, bytes.finish()).await?;
+        let Done { reply, payload: form, .. } =
+            workers.run(Step::Join, &self.plan, bytes.finish(), &self.claim).await?;
         let digest = Hasher::default().field(form.digest.as_bytes()).field(&of_weights).digest();
         Ok((Canonical { form, weights, digest }, reply))
     }
@@ -100,8 +102,8 @@ impl Lowering {
     /// Nothing here depends on who asked, or on what is cached. `key` is the artifact's.
     pub async fn run(self, key: Key, canonical: Canonical) -> Result<Artifact, Failure> {
         let workers = &self.compiler.workers;
-        let mut first = workers.run(Step::Lower, &self.plan, canonical.form).await?;
-        self.slot.release();
+        let mut first = workers.run(Step::Lower, &self.plan, canonical.form, &self.claim).await?;
+        self.claim.release();
         let Some(cut) = first.reply.cut.take() else {
             return Ok(Artifact::of_whole(&self.plan, key, first));
         };
@@ -109,7 +111,7 @@ impl Lowering {
         let Pieces { bytes, described, warnings, mut making } =
             self.units(cut, &first.payload, &self.progress).await?;
         let parts = Vec::from_iter([bytes.finish().into(), plan].into_iter().chain(canonical.weights));
-        let mut linked = workers.link(&self.plan, described, &parts).await?;
+        let mut linked = workers.link(&self.plan, described, &parts, &self.claim).await?;
 
         making.time += first.elapsed;
         let Done { reply, .. } = first;
@@ -132,7 +134,7 @@ impl Lowering {
         let (compiler, scratch) = (&self.compiler, &self.compiler.workers.scratch);
         let plan = compiler.plan(&self.plan.recipe.for_units()).await?;
         let plan = Arc::new(Plan { work: self.plan.work.clone(), ..plan });
-        let at_once = compiler.units_at_once(&plan, self.cache_of.is_some());
+        let at_once = compiler.units_at_once(&plan, self.cache_of.as_ref());
         let schedule =
             EndOnDrop(Arc::new(Schedule { turns: Semaphore::new(at_once), is_alone: false.into() }));
         let (described, making, warnings) =
@@ -196,7 +198,7 @@ impl Lowering {
     ) -> Result<Memoized<Artifact>, Failure> {
         let Some(who) = &self.cache_of else {
             let _turn = schedule.turns.acquire().await;
-            return Ok(self.compiler.lower_unit(plan, form).await?.result);
+            return Ok(self.compiler.lower_unit(plan, form, &self.claim).await?.result);
         };
         let id = plan.unit_id(&who.tenant, form.digest);
         let make = || {
@@ -229,9 +231,12 @@ impl Pieces {
 
 impl Compiler {
     /// One more than there are workers, so that none is idle between two units.
-    fn units_at_once(&self, plan: &Plan, in_fleet: bool) -> usize {
-        let nodes =
-            self.delegator.as_ref().filter(|_| in_fleet).map_or(1, |delegator| delegator.nodes_for(plan));
+    fn units_at_once(&self, plan: &Plan, in_fleet_for: Option<&Principal>) -> usize {
+        let nodes = self
+            .delegator
+            .as_ref()
+            .zip(in_fleet_for)
+            .map_or(1, |(delegator, who)| delegator.nodes_for(plan, &who.tenant));
         nodes.max(1) * (self.workers.max_workers + 1)
     }
 
@@ -252,11 +257,17 @@ impl Compiler {
                 delegated => return delegated.map(|result| Made { result, entry: None }),
             }
         }
-        self.lower_unit(&miss.plan, miss.input).await
+        self.lower_unit(&miss.plan, miss.input, &Claim::of(&miss.who.tenant)).await
     }
 
-    pub(crate) async fn lower_unit(&self, plan: &Plan, form: Body) -> Result<Made<Artifact>, Failure> {
+    pub(crate) async fn lower_unit(
+        &self,
+        plan: &Plan,
+        form: Body,
+        claim: &Claim,
+    ) -> Result<Made<Artifact>, Failure> {
         let key = plan.recipe.unit_key(form.digest, &plan.toolchain);
-        Ok(Artifact::of_whole(plan, key, self.workers.run(Step::LowerUnit, plan, form).await?).into_made())
+        Ok(Artifact::of_whole(plan, key, self.workers.run(Step::LowerUnit, plan, form, claim).await?)
+            .into_made())
     }
 }

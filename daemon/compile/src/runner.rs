@@ -6,6 +6,7 @@ use crate::{
     fleet::{CompileJob, CompileOffer, input_key},
     plan::{Miss, Plan},
     source::Source,
+    workers::Claim,
 };
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -96,7 +97,7 @@ impl Runner {
         let miss = Miss { who, plan, id, input };
         let built = match job.is_unit {
             true => compiler
-                .lower_unit(&miss.plan, miss.input.clone())
+                .lower_unit(&miss.plan, miss.input.clone(), &Claim::of(&miss.who.tenant))
                 .await
                 .map(|made| (made.result.outcome, made.entry)),
             false => self.resolve_request(job, &miss, slot.clone()).await,
@@ -135,12 +136,13 @@ impl Runner {
         &self,
         key: Key,
         mut job: CompileJob,
+        tenant: &Tenant,
         fingerprint: &str,
         fault: Fault,
     ) -> Result<Option<JobEnd>, Away> {
         job.needs.raise_past(&self.compiler.workers.limits, fault, job.input_size);
         let able = self.fleet.current_classes().await?.into_iter().filter_map(|class| {
-            let offer = Some(CompileOffer::of(&class)).filter(|offer| offer.has(fingerprint))?;
+            let offer = Some(CompileOffer::of(&class)).filter(|offer| offer.serves(fingerprint, tenant))?;
             offer
                 .limits
                 .filter(|limits| limits.covers(&job.needs))
@@ -154,7 +156,8 @@ impl Runner {
         // Its own key, or this node would take its own word of progress for that of the next.
         let key = Key::from_bytes(*Hasher::default().field(key.as_bytes()).field(&queue).digest().as_bytes());
         let deadline = Instant::now() + self.fleet.patience;
-        let job = Job { queue: &queue, key, payload: job.encode_to_vec().into(), require_nodes, deadline };
+        let job =
+            Job { queue: &queue, tenant, key, payload: job.encode_to_vec().into(), require_nodes, deadline };
         self.fleet.submit(&job).await.map(Some)
     }
 }
@@ -165,12 +168,13 @@ impl JobRunner for Runner {
         let job = CompileJob::decode(payload)
             .map_err(|_| self.unfit("is of a release that cannot read the job"))?;
         let (who, plan, id) = self.examine(&job).await?;
+        let tenant = who.tenant.clone();
         let failure = match self.build(&job, who, plan.clone(), id, slot.clone()).await {
             Err(failure) if failure.is_past_a_limit() => failure,
             result => return result,
         };
         slot.release();
-        match self.pass_on(key, job, &plan.toolchain.fingerprint, failure.fault).await? {
+        match self.pass_on(key, job, &tenant, &plan.toolchain.fingerprint, failure.fault).await? {
             None => Err(failure),
             Some(JobEnd::Done(outcome)) => Ok(outcome),
             Some(JobEnd::Failed(failure)) => Err(failure),

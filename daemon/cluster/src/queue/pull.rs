@@ -1,8 +1,10 @@
 //! Taking jobs from the queues, one for each free worker, and running them.
 
+use super::lanes::{CallsHeard, Lane};
 use crate::{
     membership::Offer,
     nats::{Nats, Session},
+    turns::{Turn, Turns},
     wire::{self, Ending, Tries},
 };
 use async_nats::jetstream::{
@@ -11,9 +13,9 @@ use async_nats::jetstream::{
 };
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures_util::{StreamExt, future::join_all};
+use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
 use kiln_proto::{Failure, Fault, Key, v1::Outcome};
-use kiln_store::{Counter, remote::Away};
+use kiln_store::{Counter, Tenant, remote::Away};
 use prost::Message as _;
 use std::{
     convert::Infallible,
@@ -21,19 +23,16 @@ use std::{
     sync::{Arc, Mutex},
     time::Duration,
 };
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore, watch},
-    time::timeout,
-};
+use tokio::{sync::watch, time::timeout};
 use tokio_util::task::TaskTracker;
 
 /// A job that has killed this many workers or nodes is given up.
 const MAX_TRIES: u32 = 3;
 
-/// Another queue's puller may hold a free slot for as long as it takes to see an empty queue.
+/// Another lane's puller may hold a free slot for as long as it takes to see an empty lane.
 const SLOT_PATIENCE: Duration = Duration::from_millis(100);
 
-/// A queue that no node serves any more is removed after this.
+/// A lane that no node pulls from any more is removed after this.
 const CONSUMER_LIFE: Duration = Duration::from_secs(24 * 3600);
 
 /// Each node with a free worker has one pull waiting. The default allows 512.
@@ -47,19 +46,19 @@ pub trait JobRunner: Send + Sync {
 /// A pulled job's hold on one of this node's workers. While all are held, the node pulls no more. Any clone can give
 /// it up, as a job does when it begins to wait for another.
 #[derive(Clone, Default)]
-pub struct Slot(Option<Arc<Mutex<Option<OwnedSemaphorePermit>>>>);
+pub struct Slot(Option<Arc<Mutex<Option<Turn>>>>);
 
 impl Slot {
     pub fn release(&self) {
-        self.0.as_ref().map(|permit| permit.lock().unwrap().take());
+        self.0.as_ref().map(|turn| turn.lock().unwrap().take());
     }
 }
 
 pub struct Puller {
     pub nats: Arc<Nats>,
     pub offered: watch::Receiver<Option<Offer>>,
-    /// One permit for each worker.
-    pub slots: Arc<Semaphore>,
+    /// One for each worker.
+    pub slots: Turns,
     pub tasks: TaskTracker,
     pub pulled: Counter,
 }
@@ -73,7 +72,7 @@ impl Puller {
             let pullers = queues.iter().map(async |queue| {
                 loop {
                     // Only an outage ends it.
-                    let _ = self.pull(&runner, &self.nats.next_session().await, queue).await;
+                    let _ = self.serve(&runner, &self.nats.next_session().await, queue).await;
                 }
             });
             tokio::select! {
@@ -83,15 +82,40 @@ impl Puller {
         }
     }
 
+    /// Pulls from the default tenant's lane of a queue, and from each that is called for.
+    async fn serve(
+        self: &Arc<Self>,
+        runner: &Arc<dyn JobRunner>,
+        session: &Arc<Session>,
+        queue: &str,
+    ) -> Result<Infallible, Away> {
+        let mut calls = session.call(session.client.subscribe(session.names.call(queue))).await?;
+        let heard = CallsHeard::default();
+        let pull = |tenant| self.pull(runner, session, Lane { queue: queue.into(), tenant }, &heard);
+        let mut lanes = FuturesUnordered::from_iter([pull(Tenant::default())]);
+        loop {
+            tokio::select! {
+                Some(left) = lanes.next() => left?,
+                Some(call) = calls.next() => {
+                    let tenant = str::from_utf8(&call.payload).ok().and_then(Tenant::named);
+                    lanes.extend(tenant.filter(|tenant| heard.hear(tenant)).map(pull));
+                }
+            }
+        }
+    }
+
+    /// Ends when the lane is empty, and is no longer called for.
     async fn pull(
         self: &Arc<Self>,
         runner: &Arc<dyn JobRunner>,
         session: &Arc<Session>,
-        name: &str,
-    ) -> Result<Infallible, Away> {
+        lane: Lane,
+        heard: &CallsHeard,
+    ) -> Result<(), Away> {
+        let name = wire::consumer_name(&lane);
         let config = pull::Config {
-            durable_name: Some(name.into()),
-            filter_subject: session.names.job(name, "*"),
+            durable_name: Some(name.clone()),
+            filter_subject: session.names.job(&lane, "*"),
             ack_policy: AckPolicy::Explicit,
             ack_wait: session.lease,
             max_ack_pending: -1,
@@ -99,25 +123,30 @@ impl Puller {
             inactive_threshold: CONSUMER_LIFE,
             ..Default::default()
         };
-        let queue = session.call(session.jobs.get_or_create_consumer(name, config)).await?;
+        let jobs = session.call(session.jobs.get_or_create_consumer(&name, config)).await?;
         loop {
-            // Slots are given in order, so under load the queues take turns.
-            let mut slot = self.slots.clone().acquire_owned().await.ok();
-            let mut message = session.call(next_if_any(&queue)).await?;
-            if message.is_none() {
-                // One free worker waits on every queue, so it cannot be kept for any.
-                drop(slot.take());
-                message = next_within(&queue, session).await;
-            }
-            if let Some(message) = message {
-                let pulled = Pulled { puller: self.clone(), session: session.clone(), message };
-                if slot.is_none() {
-                    slot = timeout(SLOT_PATIENCE, self.slots.clone().acquire_owned())
-                        .await
-                        .ok()
-                        .and_then(Result::ok);
+            // Under load the tenants take turns at the slots, and so do one tenant's queues.
+            let slot = self.slots.take(&lane.tenant).await;
+            let (message, slot) = match session.call(next_if_any(&jobs)).await? {
+                Some(message) => (message, Some(slot)),
+                None => {
+                    // One free worker waits on every lane, so it cannot be kept for any.
+                    slot.pass();
+                    match next_within(&jobs, session).await {
+                        Some(message) => {
+                            (message, timeout(SLOT_PATIENCE, self.slots.take(&lane.tenant)).await.ok())
+                        }
+                        None if heard.leave(&lane.tenant) => return Ok(()),
+                        None => continue,
+                    }
                 }
-                self.tasks.spawn(pulled.handle(runner.clone(), slot));
+            };
+            let (pulled, goes_back) =
+                (Pulled { puller: self.clone(), session: session.clone(), message }, slot.is_none());
+            let handled = self.tasks.spawn(pulled.handle(runner.clone(), slot));
+            // Or the tenant's next turn could find the lane empty.
+            if goes_back {
+                let _ = handled.await;
             }
         }
     }
@@ -142,7 +171,7 @@ struct Pulled {
 }
 
 impl Pulled {
-    async fn handle(self, runner: Arc<dyn JobRunner>, slot: Option<OwnedSemaphorePermit>) {
+    async fn handle(self, runner: Arc<dyn JobRunner>, slot: Option<Turn>) {
         let key = self.message.subject.rsplit('.').next().and_then(|key| key.parse::<Key>().ok());
         let Some((key, tries)) = key.zip(Tries::decode(&self.message.payload[..]).ok()) else {
             tracing::warn!(subject = ?self.message.subject.as_str(), "dropping a job that cannot be read");

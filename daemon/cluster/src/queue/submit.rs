@@ -1,5 +1,6 @@
 //! Queueing a job, and waiting for it.
 
+use super::lanes::{CallsMade, Lane};
 use crate::{
     census::{CensusReader, NodeClass},
     lease::CHECK_PERIOD,
@@ -11,7 +12,7 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use kiln_proto::{Failure, Key, v1::Outcome};
 use kiln_store::{
-    Counter,
+    Counter, Tenant,
     remote::{Away, Remote},
 };
 use std::time::Duration;
@@ -22,7 +23,8 @@ const CHECKS_UNTIL_LOST: u32 = 2;
 
 pub struct Job<'a> {
     pub queue: &'a str,
-    /// Jobs with one key are the same work.
+    pub tenant: &'a Tenant,
+    /// Jobs with one key are the same work, so no two tenants may have the same.
     pub key: Key,
     /// A protobuf message that leaves its field 6 to the queue.
     pub payload: Bytes,
@@ -49,46 +51,58 @@ impl Job<'_> {
     }
 }
 
-/// It gives up when `store` is away, since the result would come through that.
-pub async fn submit(
-    session: &Session,
-    census: &CensusReader,
-    store: &Remote,
-    job: &Job<'_>,
-    queued: &Counter,
-) -> Result<JobEnd, Away> {
-    let subject = session.names.job(job.queue, job.key);
-    let mut results = session.call(session.client.subscribe(session.names.result(job.key))).await?;
-    session.append(subject.clone(), job.payload.clone()).await?;
-    queued.add(1);
-    let wait = async {
-        let (mut missed, mut running_until) = (0, Instant::now());
-        while missed < CHECKS_UNTIL_LOST {
-            let check = job.deadline.min(Instant::now() + CHECK_PERIOD);
-            while let Ok(Some(message)) = timeout_at(check, results.next()).await {
-                if !message.payload.is_empty() {
-                    return Ok(Ending::read(&message.payload).map_or_else(JobEnd::Failed, JobEnd::Done));
+#[derive(Default)]
+pub struct Submitter {
+    pub queued: Counter,
+    calls: CallsMade,
+}
+
+impl Submitter {
+    /// It gives up when `store` is away, since the result would come through that.
+    pub async fn submit(
+        &self,
+        session: &Session,
+        census: &CensusReader,
+        store: &Remote,
+        job: &Job<'_>,
+    ) -> Result<JobEnd, Away> {
+        let lane = Lane { queue: job.queue.into(), tenant: job.tenant.clone() };
+        let subject = session.names.job(&lane, job.key);
+        let mut results = session.call(session.client.subscribe(session.names.result(job.key))).await?;
+        session.append(subject.clone(), job.payload.clone()).await?;
+        self.queued.add(1);
+        let wait = async {
+            let (mut missed, mut running_until) = (0, Instant::now());
+            while missed < CHECKS_UNTIL_LOST {
+                if self.calls.is_due(&lane) {
+                    session.tell(session.names.call(job.queue), job.tenant.to_string().into()).await;
                 }
-                running_until = Instant::now() + session.lease;
+                let check = job.deadline.min(Instant::now() + CHECK_PERIOD);
+                while let Ok(Some(message)) = timeout_at(check, results.next()).await {
+                    if !message.payload.is_empty() {
+                        return Ok(Ending::read(&message.payload).map_or_else(JobEnd::Failed, JobEnd::Done));
+                    }
+                    running_until = Instant::now() + session.lease;
+                }
+                if Instant::now() >= job.deadline {
+                    return Ok(JobEnd::Late);
+                }
+                store.ready().await?;
+                // A node that is leaving the fleet still finishes its jobs.
+                if Instant::now() >= running_until {
+                    census.refresh(session, CHECK_PERIOD).await?;
+                    job.check_for_nodes(session, census).await?;
+                }
+                missed = if is_queued(session, &subject).await? { 0 } else { missed + 1 };
             }
-            if Instant::now() >= job.deadline {
-                return Ok(JobEnd::Late);
-            }
-            store.ready().await?;
-            // A node that is leaving the fleet still finishes its jobs.
-            if Instant::now() >= running_until {
-                census.refresh(session, CHECK_PERIOD).await?;
-                job.check_for_nodes(session, census).await?;
-            }
-            missed = if is_queued(session, &subject).await? { 0 } else { missed + 1 };
+            Ok(JobEnd::Lost)
+        };
+        let end = wait.await;
+        if matches!(end, Err(_) | Ok(JobEnd::Late)) {
+            let _ = session.call(session.jobs.purge().filter(subject).into_future()).await;
         }
-        Ok(JobEnd::Lost)
-    };
-    let end = wait.await;
-    if matches!(end, Err(_) | Ok(JobEnd::Late)) {
-        let _ = session.call(session.jobs.purge().filter(subject).into_future()).await;
+        end
     }
-    end
 }
 
 /// A job stays in the stream until it is acknowledged, so also while it runs.

@@ -2,4 +2,5 @@
 
 mod flights;
 mod leases;
+mod shares;
 mod support;

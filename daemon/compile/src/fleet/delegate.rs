@@ -14,7 +14,7 @@ use kiln_proto::{
     Failure, Family, Kind, Scope,
     v1::{self, Outcome},
 };
-use kiln_store::{Reach, StateFile, Store, remote::Away};
+use kiln_store::{Reach, StateFile, Store, Tenant, remote::Away};
 use prost::Message;
 use std::{convert::Infallible, sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
@@ -82,9 +82,11 @@ impl Delegator {
     }
 
     /// How many nodes could take a job with this plan, as of the last beat.
-    pub(crate) fn nodes_for(&self, plan: &Plan) -> usize {
+    pub(crate) fn nodes_for(&self, plan: &Plan, tenant: &Tenant) -> usize {
         let classes = self.fleet.classes().borrow().clone();
-        let able = classes.iter().filter(|class| CompileOffer::of(class).has(&plan.toolchain.fingerprint));
+        let able = classes
+            .iter()
+            .filter(|class| CompileOffer::of(class).serves(&plan.toolchain.fingerprint, tenant));
         able.map(|class| class.nodes as usize).sum()
     }
 
@@ -132,21 +134,29 @@ impl Delegator {
 
     async fn round(&self, miss: &Miss, job: &CompileJob, deadline: Instant) -> Result<JobEnd, Away> {
         let (family, fingerprint) = (miss.plan.recipe.target.family(), &miss.plan.toolchain.fingerprint);
+        let tenant = &miss.who.tenant;
         let require_nodes = &|classes: &[NodeClass]| {
             let missing = || {
+                let knows = if tenant.is_default() { "" } else { ", and is of a release that knows tenants" };
                 Away(format!(
-                    "no node of the fleet has workers for {family} with the toolchain {fingerprint:.12}"
+                    "no node of the fleet has workers for {family} with the toolchain {fingerprint:.12}{knows}"
                 ))
             };
             classes
                 .iter()
-                .any(|class| CompileOffer::of(class).has(fingerprint))
+                .any(|class| CompileOffer::of(class).serves(fingerprint, tenant))
                 .then_some(())
                 .ok_or_else(missing)
         };
         let (key, bucket) = (input_key(&miss.id), &self.fleet.shared.bucket);
-        let job =
-            Job { queue: fingerprint, key, payload: job.encode_to_vec().into(), require_nodes, deadline };
+        let job = Job {
+            queue: fingerprint,
+            tenant,
+            key,
+            payload: job.encode_to_vec().into(),
+            require_nodes,
+            deadline,
+        };
         self.fleet.check_for_nodes(&job).await?;
         bucket.put_input(key, &miss.input).await?;
         let ended = self.fleet.submit(&job).await;

@@ -10,7 +10,7 @@
 use crate::workers::Limits;
 use kiln_cluster::NodeClass;
 use kiln_proto::{Digest, Family, Hasher, Key, Kind, v1};
-use kiln_store::EntryId;
+use kiln_store::{EntryId, Tenant};
 use prost::Message;
 
 /// Asks a node to resolve a request key, or to lower a unit. The module or the form is in the shared store.
@@ -73,8 +73,10 @@ impl CompileOffer {
         })
     }
 
-    pub fn has(&self, fingerprint: &str) -> bool {
-        self.toolchains().any(|(_, tools)| tools.fingerprint == fingerprint)
+    /// Whether these nodes take such a job. Those of the first release know no tenants.
+    pub fn serves(&self, fingerprint: &str, tenant: &Tenant) -> bool {
+        (tenant.is_default() || self.limits.is_some())
+            && self.toolchains().any(|(_, tools)| tools.fingerprint == fingerprint)
     }
 
     pub fn announcement(&self) -> kiln_cluster::Offer {

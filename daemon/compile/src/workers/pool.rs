@@ -1,12 +1,14 @@
 //! The pool of workers: started on demand, kept warm, and bounded in number. Each serves every family.
 
 use super::{
+    claim::Claim,
     confinement,
     limits::Limits,
     process::{Broken, MAX_RESULT_BYTES, Part, Worker},
 };
 use crate::{plan::Plan, toolchain::Tools};
 use bytesize::ByteSize;
+use kiln_cluster::Turns;
 use kiln_proto::{
     Failure, Fault,
     worker::{Confinement, EXIT_OUT_OF_MEMORY, Job, Piece, Reply, job::Step, reply::Status},
@@ -17,11 +19,12 @@ use std::{
     sync::Mutex,
     time::{Duration, Instant},
 };
-use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 pub struct Pool {
-    /// One permit for each worker that there may be. Waiters are served in order.
-    slots: Semaphore,
+    /// One for each worker that there may be.
+    turns: Turns,
+    closed: CancellationToken,
     state: Mutex<State>,
     pub(crate) max_workers: usize,
     pub limits: Limits,
@@ -70,10 +73,11 @@ impl Pool {
     pub fn new(max_workers: u32, limits: Limits, is_confined: bool, scratch: Scratch) -> Pool {
         let (max_workers, (confinement, unconfined)) =
             (max_workers as usize, confinement::choose(is_confined));
-        let (slots, unconfined) = (Semaphore::new(max_workers), unconfined.filter(|_| max_workers > 0));
-        let (state, compiles, units_compiled, crashes) = Default::default();
+        let (turns, unconfined) = (Turns::new(max_workers), unconfined.filter(|_| max_workers > 0));
+        let (closed, state, compiles, units_compiled, crashes) = Default::default();
         Pool {
-            slots,
+            turns,
+            closed,
             state,
             max_workers,
             limits,
@@ -86,9 +90,16 @@ impl Pool {
         }
     }
 
-    /// Runs one step on a worker with the plan's tools, as soon as one is free.
-    pub(crate) async fn run(&self, step: Step, plan: &Plan, input: Body) -> Result<Done, Failure> {
-        let done = self.run_job(Job { step: step.into(), ..Default::default() }, plan, &[input.into()]).await;
+    /// Runs one step on a worker with the plan's tools, when it is the claim's turn.
+    pub(crate) async fn run(
+        &self,
+        step: Step,
+        plan: &Plan,
+        input: Body,
+        claim: &Claim,
+    ) -> Result<Done, Failure> {
+        let done =
+            self.run_job(Job { step: step.into(), ..Default::default() }, plan, &[input.into()], claim).await;
         let is_whole = step == Step::Lower && !done.as_ref().is_ok_and(|done| done.reply.cut.is_some());
         self.units_compiled.add((is_whole || step == Step::LowerUnit).into());
         done
@@ -99,16 +110,17 @@ impl Pool {
         plan: &Plan,
         pieces: Vec<Piece>,
         input: &[Part],
+        claim: &Claim,
     ) -> Result<Done, Failure> {
-        self.run_job(Job { step: Step::Link.into(), pieces, ..Default::default() }, plan, input).await
+        self.run_job(Job { step: Step::Link.into(), pieces, ..Default::default() }, plan, input, claim).await
     }
 
     /// `job` has only what is particular to its step.
-    async fn run_job(&self, job: Job, plan: &Plan, input: &[Part]) -> Result<Done, Failure> {
+    async fn run_job(&self, job: Job, plan: &Plan, input: &[Part], claim: &Claim) -> Result<Done, Failure> {
         let no_tools = || Failure::new(Fault::Unavailable, "this daemon has no workers for the target");
         let (recipe, tools) = (&plan.recipe, plan.tools.as_ref().ok_or_else(no_tools)?);
-        let stopping = |_| Failure::new(Fault::Unavailable, "the daemon is stopping");
-        let _slot = self.slots.acquire().await.map_err(stopping)?;
+        let stopping = || Failure::new(Fault::Unavailable, "the daemon is stopping");
+        let turn = self.closed.run_until_cancelled(claim.turn(&self.turns)).await.ok_or_else(stopping)?;
         let _working = plan.work.start();
         let (mut reserved, step) = (self.reserve(tools.generation()), job.step());
         let mut job = Job {
@@ -144,6 +156,11 @@ impl Pool {
         // The result would be stored under the old tools' fingerprint, whichever tools made it.
         if !tools.unchanged() {
             return Err(Failure::new(Fault::Toolchain, "the toolchain changed during the compile"));
+        }
+        // The worker is back before its turn is.
+        drop(reserved);
+        if step == Step::Canonicalize && done.is_ok() {
+            claim.keep(turn);
         }
         done
     }
@@ -257,7 +274,7 @@ impl Pool {
 
     /// Refuses new jobs and ends the idle workers.
     pub async fn close(&self) {
-        self.slots.close();
+        self.closed.cancel();
         let idle = std::mem::take(&mut self.state.lock().unwrap().idle);
         futures_util::future::join_all(idle.into_iter().map(Worker::stop)).await;
     }

@@ -130,7 +130,7 @@ pub async fn import(
     mut upload: Streaming<ImportRequest>,
 ) -> Result<ImportResponse, Failure> {
     let (node, room) = (&calls.node, calls.node.config.max_size);
-    let _place = node.queue.enter()?;
+    let _place = node.queue.enter(&who.tenant)?;
     let first = calls.stalls.next_piece(&mut upload).await?.unwrap_or_default().data;
     // A large file of another kind is refused before the rest of it is sent.
     if first.contains(&b'\n') {

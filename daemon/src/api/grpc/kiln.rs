@@ -36,7 +36,7 @@ impl KilnService {
         call: &Call,
         mut upload: Streaming<UploadRequest>,
     ) -> Result<(Recipe, Source, Body), Failure> {
-        let _place = self.0.node.queue.enter()?;
+        let _place = self.0.node.queue.enter(&call.who().tenant)?;
         let mut first = self.0.stalls.next_piece(&mut upload).await?.unwrap_or_default();
         let ((recipe, source), promised) =
             (read_build(first.build.take())?, first.input_digest.parse::<Digest>()?);

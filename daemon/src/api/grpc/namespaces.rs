@@ -152,6 +152,7 @@ impl Namespaces {
 
     async fn receive(
         &self,
+        call: &Call,
         key: Key,
         first: PutGroupRequest,
         mut rest: Streaming<PutGroupRequest>,
@@ -168,7 +169,7 @@ impl Namespaces {
         if !(0.0..=MAX_SECONDS).contains(&seconds) {
             return Err(Failure::new(Fault::Request, format!("`seconds` is from 0 to {MAX_SECONDS}")));
         }
-        let _place = self.0.node.queue.enter()?;
+        let _place = self.0.node.queue.enter(&call.who().tenant)?;
         let mismatch =
             || Failure::new(Fault::Request, "the files do not have the sizes and digest that were named");
         let fits = |received| if received > size { Err(mismatch()) } else { Ok(()) };
@@ -236,7 +237,7 @@ impl namespaces_server::Namespaces for Namespaces {
         let files = first.group.clone().unwrap_or_default();
         let id = writable_id_of(&call, "/kiln.v1.Namespaces/Put", &files.name)?;
         let key = files.cache_key().map_err(Failure::from)?;
-        let group = self.receive(key, first, pieces).await.inspect_err(|failure| {
+        let group = self.receive(&call, key, first, pieces).await.inspect_err(|failure| {
             if failure.fault == Fault::TooLarge {
                 groups.refuse(&id, failure);
             }
