@@ -15,10 +15,10 @@ mod telemetry;
 
 use auth::NewToken;
 use clap::{Args, Command, CommandFactory, FromArgMatches};
-use config::{Config, LogFormat};
+use config::Config;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 use std::{io, process::ExitCode, time::Duration};
-use tracing_subscriber::{filter::Targets, prelude::*};
+use telemetry::traces::Traces;
 
 fn main() -> ExitCode {
     let token = NewToken::augment_args(Command::new("token"));
@@ -29,17 +29,6 @@ fn main() -> ExitCode {
         return exit_code(made.inspect_err(|error| eprintln!("error: {error}")));
     }
     let config = Config::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let logs = tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_max_level(config.log_level)
-        .with_target(false)
-        .log_internal_errors(false);
-    // The libraries would log every try to reach a server that is away. The names of our own crates all start alike.
-    let ours = Targets::new().with_target("kiln", config.log_level);
-    match config.log_format {
-        LogFormat::Text => logs.finish().with(ours).init(),
-        LogFormat::Json => logs.json().flatten_event(true).finish().with(ours).init(),
-    }
 
     // Whoever can write the store or the socket chooses what code this user runs.
     umask(rustix::fs::Mode::from_raw_mode(0o077));
@@ -47,12 +36,17 @@ fn main() -> ExitCode {
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
 
-    let result = tokio::runtime::Runtime::new().and_then(|runtime| {
+    let runtime = match tokio::runtime::Runtime::new() {
+        Ok(runtime) => runtime,
+        Err(error) => return exit_code(Err(error).inspect_err(|error| eprintln!("error: {error}"))),
+    };
+    let result = telemetry::output::start(&config, runtime.handle()).and_then(|traces| {
         let result = runtime.block_on(lifetime::run(config));
-        // Dropping the tasks that outlasted the grace period kills their workers.
-        runtime.shutdown_timeout(Duration::from_secs(5));
+        traces.into_iter().for_each(Traces::finish);
         result
     });
+    // Dropping the tasks that outlasted the grace period kills their workers.
+    runtime.shutdown_timeout(Duration::from_secs(5));
     exit_code(result.inspect_err(|error| tracing::error!("{error}")))
 }
 

@@ -43,8 +43,7 @@ pub struct Node {
 impl Node {
     /// It reads no entry, and connects to nothing.
     pub async fn new(config: Config, folder: Folder) -> io::Result<Node> {
-        let host = || rustix::system::uname().nodename().to_string_lossy().into();
-        let (name, tasks) = (config.fleet.node_name.clone().unwrap_or_else(host), TaskTracker::new());
+        let (name, tasks) = (config.node_name(), TaskTracker::new());
         let store = Arc::new(open_store(&config, &folder, name.clone())?);
         store.local.prepare().await;
         let (mut fleet, mut delegator) = (None, None);

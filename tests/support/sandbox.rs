@@ -75,11 +75,11 @@ impl Sandbox {
     }
 
     /// Any program, set to run here. Of the user's variables for kiln, it gets those that name tools;
-    /// it gets none that could send it to a cloud or a proxy.
+    /// it gets none that could send it to a cloud, a collector or a proxy.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         let is_withheld = |name: &str| {
-            ["KILN_", "AWS_", "GOOGLE_", "AZURE_"].iter().any(|start| name.starts_with(start))
+            ["KILN_", "AWS_", "GOOGLE_", "AZURE_", "OTEL_"].iter().any(|start| name.starts_with(start))
                 || name.ends_with("_PROXY")
         };
         for (name, _) in

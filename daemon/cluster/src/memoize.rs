@@ -11,6 +11,7 @@ use std::{
 };
 use tokio::{sync::oneshot, time::Instant};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 /// What the entries of one space mean.
 pub trait Value: Clone + Send + Sync + 'static {
@@ -94,8 +95,11 @@ impl<T: Value> Memoizer<T> {
             return Ok(Memoized { value, outcome: Outcome::Hit });
         }
         let (reply, replied) = oneshot::channel();
-        let caller =
-            Waiter { make: Some((make().boxed(), writer.clone())), on_wait: Some(Box::new(on_wait)), reply };
+        let caller = Waiter {
+            make: Some((make().in_current_span().boxed(), writer.clone())),
+            on_wait: Some(Box::new(on_wait)),
+            reply,
+        };
         let _leaves_when_dropped = self.join(id, caller);
         let lost = |_| Err(Failure::new(Fault::Service, "the daemon failed on this request; see its log"));
         replied.await.unwrap_or_else(lost)
@@ -124,7 +128,9 @@ impl<T: Value> Memoizer<T> {
         let cancel = (flight.number == number).then(|| flight.cancel.clone());
         drop(flights);
         if let Some(cancel) = cancel {
-            self.cluster.tasks.spawn(Task { memoizer: self.clone(), id: id.clone(), number, cancel }.run());
+            self.cluster.tasks.spawn(
+                Task { memoizer: self.clone(), id: id.clone(), number, cancel }.run().in_current_span(),
+            );
         }
         Joined { memoizer: self, id, number }
     }

@@ -17,6 +17,7 @@ pub mod reason;
 mod runner;
 mod shares;
 mod source;
+mod spans;
 mod splitter;
 mod stopwatch;
 mod toolchain;

@@ -5,6 +5,7 @@ use crate::{
     compiler::Compiler,
     plan::{Miss, Plan},
     progress::Progress,
+    spans,
     splitter::Splitter,
     workers::{Claim, Done, Part},
 };
@@ -24,6 +25,7 @@ use std::{
     time::Duration,
 };
 use tokio::sync::Semaphore;
+use tracing::{Instrument, field::Empty};
 
 /// How many of a module's units are looked for at once, at least. The daemon holds the form of each.
 const LOOK_AHEAD: usize = 32;
@@ -150,7 +152,19 @@ impl Lowering {
                 let form = forms.take(unit.size, Spool::new(scratch)).await?.finish();
                 pieces.making.units.push(plan.recipe.unit_key(form.digest, &plan.toolchain));
                 let lowered = self.unit(&plan, form, &schedule.0);
-                running.push(async move { (index, lowered.await) });
+                let span = tracing::info_span!(
+                    target: "trace::stage",
+                    "unit",
+                    kiln.unit = index as i64,
+                    kiln.outcome = Empty,
+                    error.type = Empty,
+                    otel.status_code = Empty,
+                );
+                running.push(async move {
+                    let lowered = lowered.instrument(span.clone()).await;
+                    spans::note_outcome(&span, lowered.as_ref().map(|unit| unit.outcome));
+                    (index, lowered)
+                });
             }
             let Some((index, lowered)) = running.next().await else { break };
             progress.advance();

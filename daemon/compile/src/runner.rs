@@ -6,6 +6,7 @@ use crate::{
     fleet::{CompileJob, CompileOffer, input_key},
     plan::{Miss, Plan},
     source::Source,
+    spans::{self, TraceContext},
     workers::Claim,
 };
 use async_trait::async_trait;
@@ -16,6 +17,7 @@ use kiln_store::{Entry, EntryId, Principal, ReadError, Tenant, remote::Away};
 use prost::Message;
 use std::{convert::Infallible, sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
+use tracing::{Instrument, Span, field::display};
 
 pub struct Runner {
     pub compiler: Arc<Compiler>,
@@ -140,6 +142,7 @@ impl Runner {
         fingerprint: &str,
         fault: Fault,
     ) -> Result<Option<JobEnd>, Away> {
+        job.trace = TraceContext::current().or(job.trace);
         job.needs.raise_past(&self.compiler.workers.limits, fault, job.input_size);
         let able = self.fleet.current_classes().await?.into_iter().filter_map(|class| {
             let offer = Some(CompileOffer::of(&class)).filter(|offer| offer.serves(fingerprint, tenant))?;
@@ -160,15 +163,13 @@ impl Runner {
             Job { queue: &queue, tenant, key, payload: job.encode_to_vec().into(), require_nodes, deadline };
         self.fleet.submit(&job).await.map(Some)
     }
-}
 
-#[async_trait]
-impl JobRunner for Runner {
-    async fn run(&self, key: Key, payload: Bytes, slot: Slot) -> Result<Outcome, Failure> {
-        let job = CompileJob::decode(payload)
-            .map_err(|_| self.unfit("is of a release that cannot read the job"))?;
+    async fn run_or_pass_on(&self, key: Key, job: CompileJob, slot: Slot) -> Result<Outcome, Failure> {
         let (who, plan, id) = self.examine(&job).await?;
         let tenant = who.tenant.clone();
+        Span::current()
+            .record("kiln.tenant", display(&tenant))
+            .record("kiln.target", display(&plan.recipe.target));
         let failure = match self.build(&job, who, plan.clone(), id, slot.clone()).await {
             Err(failure) if failure.is_past_a_limit() => failure,
             result => return result,
@@ -182,5 +183,17 @@ impl JobRunner for Runner {
                 Err(self.unfit("passed the job on, and heard no more of it"))
             }
         }
+    }
+}
+
+#[async_trait]
+impl JobRunner for Runner {
+    async fn run(&self, key: Key, payload: Bytes, slot: Slot) -> Result<Outcome, Failure> {
+        let job = CompileJob::decode(payload)
+            .map_err(|_| self.unfit("is of a release that cannot read the job"))?;
+        let span = job.trace.as_ref().map_or_else(Span::none, TraceContext::resume);
+        let result = self.run_or_pass_on(key, job, slot).instrument(span.clone()).await;
+        spans::note_outcome(&span, result.as_ref().copied());
+        result
     }
 }

@@ -108,6 +108,10 @@ pub struct Config {
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub log_format: LogFormat,
 
+    /// Export requests as traces to this OpenTelemetry collector, such as http://HOST:4318 [default: none]
+    #[arg(long, value_name = "URL", env = "OTEL_EXPORTER_OTLP_ENDPOINT", hide_env_values = true)]
+    pub otlp_endpoint: Option<String>,
+
     /// Given by the client that starts its user's own daemon; see `GetServerResponse.setup`.
     #[arg(long, hide = true)]
     pub setup: Option<String>,
@@ -128,6 +132,11 @@ pub enum LogFormat {
 impl Config {
     pub fn workers(&self) -> u32 {
         self.workers.unwrap_or_else(|| available_parallelism().map_or(1, |cores| cores.get() as u32))
+    }
+
+    pub fn node_name(&self) -> String {
+        let host = || rustix::system::uname().nodename().to_string_lossy().into();
+        self.fleet.node_name.clone().unwrap_or_else(host)
     }
 
     /// Those that flags name.

@@ -1,5 +1,6 @@
 //! The metrics that have labels. Clients choose targets, so each label has a bounded set of values.
 
+use super::traces;
 use kiln_cluster::Memoized;
 use kiln_proto::{Failure, Family, Fault, Target, v1::Outcome};
 use prometheus::{
@@ -131,6 +132,7 @@ impl Metrics {
     /// Counts a request for a client's group, which was found with this outcome, or was not.
     pub fn group(&self, found: Option<Outcome>) {
         let outcome = found.map_or("missed", |outcome| ENDINGS[ending(outcome) as usize]);
+        traces::note_outcome(outcome, None);
         self.vectors.requests.with_label_values(&["group", outcome]).inc();
     }
 
@@ -173,6 +175,7 @@ pub struct Timer<'a> {
 
 impl Timer<'_> {
     pub fn is_for(&mut self, target: &Target) {
+        traces::note_target(target);
         self.target = Some((target.family(), target.arch().into()));
     }
 
@@ -186,6 +189,7 @@ impl Timer<'_> {
                 Ending::Failed
             }
         };
+        traces::note_outcome(ENDINGS[ending as usize], result.as_ref().err().map(|failure| failure.fault));
         let series = match target {
             Some((family, arch)) => metrics.series(family, &arch, result.is_ok()),
             None => metrics.unknown.clone(),

@@ -1,8 +1,11 @@
-//! What the daemon counts of its requests.
+//! What the daemon counts and tells of its requests.
 
+mod collector;
 mod counters;
 pub mod metrics;
+pub mod output;
 pub mod timeline;
+pub mod traces;
 
 pub use counters::Counters;
 pub use metrics::Metrics;

@@ -107,6 +107,7 @@ impl Store {
         }
     }
 
+    #[tracing::instrument(target = "trace::stage", name = "fetch", skip_all, fields(kiln.space = id.space.name()))]
     async fn download(&self, shared: &Shared, id: &EntryId) -> Option<Arc<Entry>> {
         // Each caller reads the record for itself: a read that it shared could have begun before the write that it
         // has just heard of.

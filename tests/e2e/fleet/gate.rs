@@ -3,6 +3,7 @@
 use crate::fleet::Fleet;
 use kiln_tests::{Daemon, Run, Sandbox, installed, modules, wait_until};
 use std::{
+    ffi::OsString,
     fs::{self, File},
     path::Path,
     process::Child,
@@ -15,15 +16,27 @@ pub struct Gate {
 }
 
 impl Gate {
+    /// It is closed.
+    pub fn new() -> Gate {
+        let sandbox = Sandbox::new();
+        let lock = File::create(sandbox.path("lock")).unwrap();
+        lock.lock().unwrap();
+        Gate { sandbox, lock }
+    }
+
+    /// What a daemon needs to come to this gate.
+    pub fn variables(&self) -> [(&'static str, OsString); 2] {
+        let dir = self.sandbox.dir().display();
+        let wait = format!("echo \"$*\" >>'{dir}/commands'; pwd >>'{dir}/arrivals'; flock '{dir}/lock' true");
+        let ptxas = ptxas_after(&self.sandbox, &format!("[ \"$1\" = --version ] || {{ {wait}; }}"));
+        [("KILN_NO_CONFINEMENT", "1".into()), ("KILN_PTXAS", ptxas.into())]
+    }
+
     /// A closed gate for the nodes that `fleet` starts from now on.
     pub fn install(fleet: &mut Fleet) -> Gate {
-        let sandbox = Sandbox::new();
-        let (lock, dir) = (File::create(sandbox.path("lock")).unwrap(), sandbox.dir().display());
-        lock.lock().unwrap();
-        let wait = format!("pwd >>'{dir}/arrivals'; flock '{dir}/lock' true");
-        fleet.set("KILN_NO_CONFINEMENT", "1");
-        fleet.set("KILN_PTXAS", ptxas_after(&sandbox, &format!("[ \"$1\" = --version ] || {{ {wait}; }}")));
-        Gate { sandbox, lock }
+        let gate = Gate::new();
+        fleet.variables.extend(gate.variables());
+        gate
     }
 
     pub fn open(&self) {
@@ -36,11 +49,21 @@ impl Gate {
 
     /// The scratch folder of each compile that has come to the gate.
     pub fn arrivals(&self) -> Vec<String> {
-        fs::read_to_string(self.sandbox.path("arrivals"))
-            .unwrap_or_default()
-            .lines()
-            .map(Into::into)
-            .collect()
+        self.lines("arrivals")
+    }
+
+    /// The arguments of each.
+    pub fn commands(&self) -> Vec<String> {
+        self.lines("commands")
+    }
+
+    /// Starts both lists afresh.
+    pub fn forget(&self) {
+        ["arrivals", "commands"].into_iter().for_each(|list| drop(self.sandbox.write(list, "")));
+    }
+
+    fn lines(&self, list: &str) -> Vec<String> {
+        fs::read_to_string(self.sandbox.path(list)).unwrap_or_default().lines().map(Into::into).collect()
     }
 
     /// Waits for the `number`th compile, counted from 1, and says which of `nodes` runs it.

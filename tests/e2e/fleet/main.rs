@@ -2,10 +2,12 @@
 
 mod access;
 mod calls;
+mod collector;
 mod cost;
 mod evict;
 mod failover;
 mod failures;
+mod fair;
 mod fleet;
 mod gate;
 mod groups;
@@ -19,6 +21,8 @@ mod proxy;
 mod quirks;
 mod servers;
 mod store;
+mod tokens;
+mod traces;
 mod units;
 
 use calls::{assert_no_outage, block_on, client, compile, get, put, remove, request, status, total};

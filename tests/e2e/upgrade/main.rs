@@ -5,6 +5,7 @@ mod clients;
 mod mixed;
 mod rolling;
 mod store;
+mod tenants;
 
 #[allow(dead_code, reason = "the fleet's tests use the rest")]
 #[path = "../fleet/calls.rs"]
@@ -15,6 +16,8 @@ mod fleet;
 #[allow(dead_code, reason = "the fleet's tests use the rest")]
 #[path = "../fleet/servers.rs"]
 mod servers;
+#[path = "../fleet/tokens.rs"]
+mod tokens;
 
 use calls::{block_on, client, compile, get, remove, request};
 use fleet::Fleet;

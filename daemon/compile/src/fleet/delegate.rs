@@ -7,6 +7,7 @@ use super::{
 use crate::{
     artifact::UNITS,
     plan::{Miss, Plan},
+    spans::TraceContext,
 };
 use futures_util::future::join_all;
 use kiln_cluster::{Fleet, Job, JobEnd, Memoized, NodeClass, Value};
@@ -91,6 +92,7 @@ impl Delegator {
     }
 
     /// Has whichever node is free resolve a request key or lower a unit, and store the result.
+    #[tracing::instrument(target = "trace::stage", skip_all, fields(otel.kind = "producer"))]
     pub(crate) async fn delegate<T: Value>(&self, miss: &Miss) -> Result<Memoized<T>, Failure> {
         let deadline = Instant::now() + self.fleet.patience;
         let mut job = CompileJob {
@@ -149,17 +151,13 @@ impl Delegator {
                 .ok_or_else(missing)
         };
         let (key, bucket) = (input_key(&miss.id), &self.fleet.shared.bucket);
-        let job = Job {
-            queue: fingerprint,
-            tenant,
-            key,
-            payload: job.encode_to_vec().into(),
-            require_nodes,
-            deadline,
-        };
-        self.fleet.check_for_nodes(&job).await?;
+        let payload = Default::default();
+        let mut queued = Job { queue: fingerprint, tenant, key, payload, require_nodes, deadline };
+        self.fleet.check_for_nodes(&queued).await?;
         bucket.put_input(key, &miss.input).await?;
-        let ended = self.fleet.submit(&job).await;
+        // Only now does its wait in the queue begin.
+        queued.payload = CompileJob { trace: TraceContext::current(), ..job.clone() }.encode_to_vec().into();
+        let ended = self.fleet.submit(&queued).await;
         // The collector would in the end, but a user's module need not lie there till then.
         let _ = bucket.remove_input(key).await;
         ended

@@ -7,7 +7,7 @@
 //!       | class                  jobs that have passed another node's limits
 //! ```
 
-use crate::workers::Limits;
+use crate::{spans::TraceContext, workers::Limits};
 use kiln_cluster::NodeClass;
 use kiln_proto::{Digest, Family, Hasher, Key, Kind, v1};
 use kiln_store::{EntryId, Tenant};
@@ -39,6 +39,8 @@ pub struct CompileJob {
     /// Then `request_key` is the unit's key. Only nodes that have units have a toolchain that cuts modules.
     #[prost(bool, tag = "10")]
     pub is_unit: bool,
+    #[prost(message, optional, tag = "12")]
+    pub trace: Option<TraceContext>,
 }
 
 /// The key of a request's job, and of its module in the shared store.

@@ -20,6 +20,7 @@ use std::{
     time::{Duration, Instant},
 };
 use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, info_span};
 
 pub struct Pool {
     /// One for each worker that there may be.
@@ -120,7 +121,8 @@ impl Pool {
         let no_tools = || Failure::new(Fault::Unavailable, "this daemon has no workers for the target");
         let (recipe, tools) = (&plan.recipe, plan.tools.as_ref().ok_or_else(no_tools)?);
         let stopping = || Failure::new(Fault::Unavailable, "the daemon is stopping");
-        let turn = self.closed.run_until_cancelled(claim.turn(&self.turns)).await.ok_or_else(stopping)?;
+        let turn = claim.turn(&self.turns).instrument(info_span!(target: "trace::stage", "queue"));
+        let turn = self.closed.run_until_cancelled(turn).await.ok_or_else(stopping)?;
         let _working = plan.work.start();
         let (mut reserved, step) = (self.reserve(tools.generation()), job.step());
         let mut job = Job {
@@ -133,6 +135,7 @@ impl Pool {
         };
         self.compiles.add((step == Step::Lower).into());
 
+        let _span = info_span!(target: "trace::stage", "step", otel.name = span_name(step));
         let was_warm = reserved.worker.is_some();
         let mut done = self.attempt_with_room(&mut reserved, &mut job, tools, input).await;
         // Something may have killed it while it was idle; only a new worker's death is the job's.
@@ -277,6 +280,16 @@ impl Pool {
         self.closed.cancel();
         let idle = std::mem::take(&mut self.state.lock().unwrap().idle);
         futures_util::future::join_all(idle.into_iter().map(Worker::stop)).await;
+    }
+}
+
+fn span_name(step: Step) -> &'static str {
+    match step {
+        Step::Canonicalize => "parse",
+        Step::Join => "join",
+        Step::Outline => "outline",
+        Step::Lower | Step::LowerUnit => "lower",
+        Step::Link => "link",
     }
 }
 

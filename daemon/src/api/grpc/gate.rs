@@ -4,11 +4,13 @@ use super::{methods, stall::Watched};
 use crate::{
     auth::{Access, Caller, Client, Need, Place, Quota},
     node::Node,
+    telemetry::traces,
 };
 use hyper::{Request, Response, body::Incoming, header::AUTHORIZATION};
 use kiln_proto::Fault;
 use std::{convert::Infallible, net::IpAddr, sync::Arc};
 use tonic::{Status, body::Body, codegen::Service, service::Routes};
+use tracing::{Instrument, Span};
 
 pub struct Gate {
     access: Arc<Access>,
@@ -31,16 +33,18 @@ impl Gate {
         self: Arc<Self>,
         mut request: Request<Incoming>,
         peer: Option<IpAddr>,
-    ) -> Result<Response<Watched<Option<Place>>>, Infallible> {
+    ) -> Result<Response<Watched<Option<(Place, Span)>>>, Infallible> {
         let (caller, place) = match self.admit(&request, peer) {
             Ok(admitted) => admitted,
             Err(status) => return Ok(status.into_http().map(|body| Watched::new(body, None))),
         };
         // What no handler has, none can log.
         request.headers_mut().remove(AUTHORIZATION);
+        let span = traces::of_call(&request, &caller);
         request.extensions_mut().insert(caller);
-        let response = self.routes.clone().call(request.map(Body::new)).await?;
-        Ok(response.map(|body| Watched::new(body, Some(place))))
+        let response = self.routes.clone().call(request.map(Body::new)).instrument(span.clone()).await?;
+        traces::note_status(&span, response.headers());
+        Ok(response.map(|body| Watched::new(body, Some((place, span)))))
     }
 
     /// The caller, and the call's place among its client's, if it may go on.

@@ -39,6 +39,7 @@ pub async fn find_chunks(
 }
 
 /// The module of `first` and the `rest`. Its digest is the caller's to check.
+#[tracing::instrument(target = "trace::stage", name = "receive", skip_all)]
 pub async fn join(
     calls: &Calls,
     who: &Principal,

@@ -209,10 +209,12 @@ impl Bucket {
     }
 
     /// Leaves the input of a job where another node can read it.
+    #[tracing::instrument(target = "trace::stage", name = "upload", skip_all, fields(kiln.space = "input"))]
     pub async fn put_input(&self, job: Key, input: &Body) -> Result<(), Away> {
         self.write_body(&Object::Input(job).path(), input).await
     }
 
+    #[tracing::instrument(target = "trace::stage", name = "fetch", skip_all, fields(kiln.space = "input"))]
     pub async fn input(&self, job: Key, digest: Digest, size: u64) -> Result<Body, ReadError> {
         self.read_body(&Object::Input(job).path(), digest, size).await
     }

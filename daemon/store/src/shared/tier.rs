@@ -137,6 +137,7 @@ impl Shared {
     }
 
     /// Writes an entry as its space's rule says. A damaged one gives way under any rule.
+    #[tracing::instrument(target = "trace::stage", name = "upload", skip_all, fields(kiln.space = id.space.name()))]
     pub(crate) async fn write(&self, id: &EntryId, entry: &Entry) -> Result<(), WriteError> {
         self.bucket.remote.ready().await?;
         let is_conditional = id.space.rule == Rule::FirstWins;

@@ -1,0 +1,46 @@
+//! Sends events to the log, and spans to a collector.
+
+use super::{
+    collector::{ENDPOINT_VARIABLE, Endpoint},
+    traces::{self, Traces},
+};
+use crate::config::{Config, LogFormat};
+use std::{env, io};
+use tokio::runtime::Handle;
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+/// The log works even where this fails.
+pub fn start(config: &Config, runtime: &Handle) -> io::Result<Option<Traces>> {
+    // clap has taken the variable for the flag, but it ranks below the one for traces.
+    let flag =
+        config.otlp_endpoint.as_deref().filter(|given| env::var(ENDPOINT_VARIABLE).as_deref() != Ok(given));
+    let traces = Endpoint::choose(flag, |name| env::var(name).ok()).and_then(|endpoint| {
+        endpoint.map(|endpoint| Traces::new(&endpoint, config.node_name(), runtime.clone())).transpose()
+    });
+
+    let lines = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let lines = match config.log_format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    // The libraries would log every try to reach a server that is away. The names of our own crates all start alike.
+    let ours = Targets::new().with_target("kiln", config.log_level);
+    match &traces {
+        Ok(Some(traces)) => tracing_subscriber::registry()
+            .with(lines.with_filter(ours.clone()))
+            .with(traces.layer())
+            .with(ours.with_target(traces::TARGETS, Level::INFO))
+            .init(),
+        _ => tracing_subscriber::registry().with(lines).with(ours).init(),
+    }
+
+    traces.or_else(|why| match flag {
+        Some(_) => Err(io::Error::new(io::ErrorKind::InvalidInput, format!("--otlp-endpoint: {why}"))),
+        // The variables may be meant for other programs.
+        None => {
+            tracing::warn!("traces are not exported: {why}");
+            Ok(None)
+        }
+    })
+}
