@@ -47,14 +47,10 @@ impl Background {
                 fleet: fleet.clone(),
                 node_name: node.name.clone(),
             };
-            let (runner, described) = (Arc::new(runner), node.clone());
+            let runner = Arc::new(runner);
             // Hits need the fingerprints too, so this delays none.
             runner.update_offer().await;
-            let describe = move || {
-                let node = described.clone();
-                async move { node.describe().await }
-            };
-            fleet.start(&mut background.0, runner.clone(), describe, node.stopping.clone());
+            fleet.start(&mut background.0, runner.clone(), node.clone(), node.stopping.clone());
             background.spawn(node, |node| async move {
                 runner.follow_toolchains(node.config.fleet.lease / 3).await
             });

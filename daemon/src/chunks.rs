@@ -40,7 +40,7 @@ impl Chunks {
     /// the store's room for chunks, only the start is kept, which its end would otherwise push out.
     pub async fn keep(&self, chunk: Bytes, offset: u64) -> bool {
         // Entries take a little more than their bytes.
-        let room = self.store.local.transient_room() / 4 * 3;
+        let room = self.store.local.transient_room(&self.owner.tenant) / 4 * 3;
         if chunk.len() > CHUNK_BYTES || offset + chunk.len() as u64 > room {
             return false;
         }

@@ -1,7 +1,7 @@
 //! The daemon's life: start, serve, stop.
 
 use crate::{
-    api::{grpc, http},
+    api::{grpc, http, redis, webdav},
     auth::{self, Access},
     background::Background,
     config::Config,
@@ -10,7 +10,11 @@ use crate::{
 };
 use kiln_proto::local;
 use kiln_store::Folder;
-use std::{io, sync::Arc, time::Duration};
+use std::{
+    io::{self, Write},
+    sync::Arc,
+    time::Duration,
+};
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
     time::{Instant, sleep, sleep_until},
@@ -25,17 +29,20 @@ pub async fn run(config: Config) -> io::Result<()> {
     dir.as_deref().map_or(Ok(()), auth::require_own_store)?;
     let folder = Folder::open(&dir.ok_or_else(|| io::Error::other("there is no home folder; give --dir"))?)?;
     let mut signals = Signals::new()?;
-    let node = Arc::new(Node::new(config, folder).await?);
+    let node = Arc::new(Node::new(config, access.clone(), folder).await?);
     check_confinement(&node)?;
     let mut background = Background::start(&node).await?;
     let site = http::Site::open(&node, &access).await?;
-    let mut server = grpc::Server::start(&node, &access).await?;
+    let ways_in = grpc::CacheUrls { http: webdav::listen(&node).await?, redis: redis::listen(&node).await? };
+    let urls: String = ways_in.http.iter().chain(&ways_in.redis).map(|url| format!("{url}\n")).collect();
+    let mut server = grpc::Server::start(&node, &access, ways_in).await?;
     site.inspect(|site| site.announce());
+    let _ = io::stdout().write_all(urls.as_bytes());
 
     let reason = tokio::select! {
         () = node.stopping.cancelled() => "a client asked",
         () = signals.next() => "a signal came",
-        reason = until_unneeded(&node, &server) => reason,
+        reason = until_unneeded(&node) => reason,
         error = background.failure() => return Err(error),
     };
     tracing::info!(reason, "stopping");
@@ -86,15 +93,15 @@ async fn within_grace(work: impl Future<Output = ()>, deadline: Instant, signals
 }
 
 /// Returns why the daemon should stop, once it should.
-async fn until_unneeded(node: &Node, server: &grpc::Server) -> &'static str {
-    let (mut calls, mut idle) = (server.calls_so_far(), Duration::ZERO);
+async fn until_unneeded(node: &Node) -> &'static str {
+    let (mut calls, mut idle) = (node.begun.get(), Duration::ZERO);
     loop {
         sleep(WATCH_PERIOD).await;
         if node.folder.is_gone() {
             return "its folder was deleted";
         }
-        let has_no_news = std::mem::replace(&mut calls, server.calls_so_far()) == calls;
-        let is_quiet = has_no_news && node.cluster.tasks.is_empty() && !server.is_replying();
+        let has_no_news = std::mem::replace(&mut calls, node.begun.get()) == calls;
+        let is_quiet = has_no_news && node.cluster.tasks.is_empty() && node.replying.is_empty();
         idle = if is_quiet { idle + WATCH_PERIOD } else { Duration::ZERO };
         if node.config.idle_timeout.is_some_and(|limit| idle >= limit) {
             return "it was idle";

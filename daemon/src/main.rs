@@ -4,13 +4,16 @@
 mod api;
 mod auth;
 mod background;
+mod caches;
 mod chunks;
 mod config;
 mod groups;
 mod lifetime;
 mod listen;
 mod node;
+mod peers;
 mod spaces;
+mod stats;
 mod telemetry;
 
 use auth::NewToken;

@@ -29,6 +29,15 @@ impl Key {
     }
 }
 
+pub fn check_namespace(name: &str) -> Result<(), BadRequest> {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    if (1..=MAX_NAMESPACE_BYTES).contains(&name.len()) && name.bytes().all(plain) {
+        return Ok(());
+    }
+    let rule = format!("write 1 to {MAX_NAMESPACE_BYTES} ASCII letters, digits, '-', '_' and '.'");
+    Err(BadRequest(format!("bad namespace {:?}: {rule}", shortened(name))))
+}
+
 impl v1::GroupName {
     pub fn new(namespace: impl Into<String>, key: impl Into<String>) -> v1::GroupName {
         v1::GroupName { namespace: namespace.into(), key: key.into() }
@@ -36,11 +45,7 @@ impl v1::GroupName {
 
     /// The key under which the cache keeps this group, if the name is valid.
     pub fn cache_key(&self) -> Result<Key, BadRequest> {
-        let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-        if !(1..=MAX_NAMESPACE_BYTES).contains(&self.namespace.len()) || !self.namespace.bytes().all(plain) {
-            let rule = format!("write 1 to {MAX_NAMESPACE_BYTES} ASCII letters, digits, '-', '_' and '.'");
-            return Err(BadRequest(format!("bad namespace {:?}: {rule}", shortened(&self.namespace))));
-        }
+        check_namespace(&self.namespace)?;
         if !(1..=MAX_KEY_BYTES).contains(&self.key.len()) {
             return Err(BadRequest(format!("a group's key is 1 to {MAX_KEY_BYTES} bytes long")));
         }

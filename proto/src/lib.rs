@@ -23,7 +23,7 @@ pub use digest::{Digest, Hasher};
 #[doc(hidden)]
 pub use failure::{Failure, Scope};
 pub use fault::Fault;
-pub use group::{GROUP_KIND, MAX_GROUP_BYTES};
+pub use group::{GROUP_KIND, MAX_GROUP_BYTES, check_namespace};
 pub use key::{KEY_SCHEMA, Key, Recipe, toolchain};
 pub use kind::Kind;
 pub use program::{Math, ProgramSettings};

@@ -1,4 +1,4 @@
-//! A message that every node answers with its status. It may carry an eviction.
+//! A message that every node answers. It may carry an eviction or a question.
 
 use crate::{
     census,
@@ -6,12 +6,26 @@ use crate::{
     nats::{Nats, Session},
     wire::{self, Broadcast, Status},
 };
+use async_trait::async_trait;
+use bytes::Bytes;
 use futures_util::StreamExt;
 use kiln_proto::v1;
 use kiln_store::remote::Away;
 use prost::Message;
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+};
 use tokio::time::{Instant, timeout_at};
+
+/// What a node does for the others.
+#[async_trait]
+pub trait Responder: Send + Sync {
+    /// How the node describes itself for this question, which may be empty, and its answer to it.
+    async fn answer(&self, question: Bytes) -> (v1::Node, Option<Bytes>);
+    /// Removes the node's own copies of the entries that a filter matches.
+    async fn evict_matching(&self, filter: Bytes) -> io::Result<()>;
+}
 
 /// The answers, and the ids of the nodes that are announced but gave none in time.
 pub async fn ask_all(
@@ -41,12 +55,7 @@ pub async fn ask_all(
 }
 
 /// Answers for the node with this `id`. An eviction that waits for the disk holds up no other answer.
-pub async fn answer<F: Future<Output = v1::Node>>(
-    nats: &Nats,
-    id: &str,
-    evictions: &Evictions,
-    describe: impl Fn() -> F,
-) {
+pub async fn answer(nats: &Nats, id: &str, evictions: &Evictions, responder: &dyn Responder) {
     let messages = loop {
         let session = nats.next_session().await;
         if let Ok(messages) = session.call(session.client.subscribe(session.names.broadcast())).await {
@@ -56,14 +65,20 @@ pub async fn answer<F: Future<Output = v1::Node>>(
     // For those that came since the first catching up.
     evictions.may_be_behind.notify_one();
     let answer_one = async |message: async_nats::Message| {
-        let (Some(reply), Ok(Broadcast { evict, sequence })) =
+        let (Some(reply), Ok(Broadcast { evict, sequence, question })) =
             (message.reply, Broadcast::decode(message.payload))
         else {
             return;
         };
         let session = nats.next_session().await;
-        let evicted = !evict.is_empty() && evictions.apply(&session, &evict, sequence).await;
-        let status = Status { id: id.into(), node: describe().await, evicted };
+        let mut status = Status { id: id.into(), followed: Some(evictions.followed()), ..Default::default() };
+        if !evict.is_empty() {
+            status.evicted = evictions.apply(&evict, sequence).await;
+        } else if sequence == 0 {
+            (status.node, status.answer) = responder.answer(question).await;
+        } else if sequence > evictions.followed() {
+            evictions.may_be_behind.notify_one();
+        }
         session.tell(reply.to_string(), wire::encode(&status)).await;
     };
     messages.for_each_concurrent(None, answer_one).await

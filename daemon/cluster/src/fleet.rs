@@ -1,7 +1,7 @@
 //! The other nodes, reached through NATS.
 
 use crate::{
-    broadcast,
+    broadcast::{self, Responder},
     census::NodeClass,
     evictions::Evictions,
     membership::{Membership, Offer},
@@ -9,14 +9,21 @@ use crate::{
     nats_leases::NatsLeases,
     queue::{Job, JobEnd, JobRunner, Puller, Submitter},
     turns::Turns,
-    wire::Broadcast,
+    wire::{Broadcast, MATCHING},
 };
+use bytes::Bytes;
 use futures_util::FutureExt;
 use kiln_proto::v1;
 use kiln_store::{Counter, EntryId, Shared, StateFile, Store, remote::Away};
 use std::{io, sync::Arc, time::Duration};
-use tokio::{sync::watch, task::JoinSet};
+use tokio::{
+    sync::watch,
+    task::JoinSet,
+    time::{Instant, sleep},
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+const EVICTION_POLL_PERIOD: Duration = Duration::from_millis(100);
 
 pub struct FleetConfig {
     pub nats: NatsConfig,
@@ -71,24 +78,24 @@ impl Fleet {
     }
 
     /// Takes part in the fleet, for as long as `background` lives. Each duty is a task, so none can hold up another.
-    pub fn start<F: Future<Output = v1::Node> + Send>(
+    pub fn start(
         self: &Arc<Self>,
         background: &mut JoinSet<io::Result<()>>,
         runner: Arc<dyn JobRunner>,
-        describe: impl Fn() -> F + Send + Sync + 'static,
+        responder: Arc<dyn Responder>,
         stopping: CancellationToken,
     ) {
         let fleet = self.clone();
         background.spawn(async move { Err(fleet.nats.keep().await) });
-        let fleet = self.clone();
-        background.spawn(async move { match fleet.evictions.follow(&fleet.nats).await {} });
+        let (fleet, evictor) = (self.clone(), responder.clone());
+        background.spawn(async move { match fleet.evictions.follow(&fleet.nats, &*evictor).await {} });
         let fleet = self.clone();
         background.spawn(async move { match fleet.puller.pull_jobs(runner).await {} });
         let fleet = self.clone();
         background.spawn(async move { fleet.membership.announce(&stopping).map(Ok).await });
         let fleet = self.clone();
         background.spawn(async move {
-            broadcast::answer(&fleet.nats, &fleet.membership.id, &fleet.evictions, describe).map(Ok).await
+            broadcast::answer(&fleet.nats, &fleet.membership.id, &fleet.evictions, &*responder).map(Ok).await
         });
     }
 
@@ -143,24 +150,47 @@ impl Fleet {
     pub(crate) async fn evict(&self, id: &EntryId) -> Result<bool, Away> {
         let (session, evict) = (self.nats.session().await?, id.to_bytes());
         let sequence = session.append(session.names.subject("evicted"), evict.clone().into()).await?;
-        let (answers, _) = broadcast::ask_all(&session, &Broadcast { evict, sequence }).await?;
+        let (answers, _) =
+            broadcast::ask_all(&session, &Broadcast { evict, sequence, ..Default::default() }).await?;
         Ok(answers.iter().any(|node| node.evicted))
     }
 
-    /// Every node, this one included, by name. One that does not answer has only that.
-    pub async fn nodes(&self) -> Result<Vec<v1::Node>, Away> {
-        let (answers, silent) =
-            broadcast::ask_all(&*self.nats.session().await?, &Broadcast::default()).await?;
-        let silent = silent.into_iter().map(|name| v1::Node { name, ..Default::default() });
-        let mut nodes: Vec<_> = answers.into_iter().map(|status| status.node).chain(silent).collect();
-        nodes.sort_by(|a, b| a.name.cmp(&b.name));
+    /// Has every node, now or when it is back, remove its copies of what `filter` matches. Gives the ids of those
+    /// that are announced and have not done so: they are silent, too old, or have taken too long.
+    pub async fn evict_matching(&self, filter: &[u8]) -> Result<Vec<String>, Away> {
+        let (session, deadline) = (self.nats.session().await?, Instant::now() + self.patience);
+        let sequence =
+            session.append(session.names.subject("evicted"), [MATCHING, filter].concat().into()).await?;
+        loop {
+            let (mut answers, silent) =
+                broadcast::ask_all(&session, &Broadcast { sequence, ..Default::default() }).await?;
+            answers.retain(|node| node.followed.is_none_or(|followed| followed < sequence));
+            if Instant::now() >= deadline || answers.iter().all(|node| node.followed.is_none()) {
+                return Ok(answers.into_iter().map(|node| node.id).chain(silent).collect());
+            }
+            sleep(EVICTION_POLL_PERIOD).await;
+        }
+    }
+
+    /// What [`Responder::answer`] gives on every node, this one included, by name. One that is silent has only that.
+    pub async fn ask(&self, question: Bytes) -> Result<Vec<(v1::Node, Option<Bytes>)>, Away> {
+        let (session, message) = (self.nats.session().await?, Broadcast { question, ..Default::default() });
+        let (answers, silent) = broadcast::ask_all(&session, &message).await?;
+        let silent = silent.into_iter().map(|name| (v1::Node { name, ..Default::default() }, None));
+        let mut nodes: Vec<_> =
+            answers.into_iter().map(|status| (status.node, status.answer)).chain(silent).collect();
+        nodes.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));
         Ok(nodes)
     }
 
-    /// Fills in the fields that are about the fleet.
-    pub fn report(&self, stats: &mut v1::GetStatsResponse) {
+    /// Fills in how the node stands with the fleet.
+    pub fn report_state(&self, stats: &mut v1::GetStatsResponse) {
         stats.nats = self.nats.remote.status();
         stats.in_fleet = self.membership.is_member();
+    }
+
+    /// Fills in what it has counted of the fleet.
+    pub fn report_traffic(&self, stats: &mut v1::GetStatsResponse) {
         stats.nats_messages = self.nats.traffic();
         stats.jobs_queued = self.submitter.queued.get();
         stats.jobs_pulled = self.puller.pulled.get();

@@ -20,6 +20,7 @@ mod tests;
 mod turns;
 mod wire;
 
+pub use broadcast::Responder;
 pub use census::NodeClass;
 pub use cluster::Cluster;
 pub use fleet::{Fleet, FleetConfig};

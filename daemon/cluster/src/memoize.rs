@@ -17,6 +17,22 @@ use tracing::Instrument;
 pub trait Value: Clone + Send + Sync + 'static {
     /// `None` is a miss.
     fn find(store: &Store, id: &EntryId, reach: Reach) -> impl Future<Output = Option<Self>> + Send;
+
+    /// In any tier of the first tenant that has it, of those that `reader` may read.
+    fn find_for(
+        reader: &Principal,
+        store: &Store,
+        id: &EntryId,
+    ) -> impl Future<Output = Option<Self>> + Send {
+        async move {
+            for tenant in reader.readable() {
+                if let Some(value) = Self::find(store, &id.of(tenant), Reach::Shared).await {
+                    return Some(value);
+                }
+            }
+            None
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -92,6 +108,12 @@ impl<T: Value> Memoizer<T> {
         F: Future<Output = Result<Made<T>, Failure>> + Send + 'static,
     {
         if let Some(value) = T::find(&self.cluster.store, id, Reach::Local).await {
+            return Ok(Memoized { value, outcome: Outcome::Hit });
+        }
+        // Boxed, to keep the future of a local hit small.
+        if !writer.also_reads.is_empty()
+            && let Some(value) = Box::pin(T::find_for(writer, &self.cluster.store, id)).await
+        {
             return Ok(Memoized { value, outcome: Outcome::Hit });
         }
         let (reply, replied) = oneshot::channel();

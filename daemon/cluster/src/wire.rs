@@ -7,7 +7,7 @@
 //!                          cache.NODE             empty: a node that takes no jobs
 //!                          census                 Census: a summary of workers.>
 //! stream F_v1_jobs         F.v1.job.LANE.KEY      a job's payload; one consumer for each lane
-//! stream F_v1_evictions    F.v1.evicted           `EntryId::to_bytes`
+//! stream F_v1_evictions    F.v1.evicted           `EntryId::to_bytes`; or "matching " and a filter of the daemon's
 //! not stored               F.v1.result.KEY        Ending of the job with this key; or empty, for "it is still running"
 //!                          F.v1.call.QUEUE        a tenant's name: its lane of this queue has a job
 //!                          F.v1.ended.LEASE       Ending of this lease
@@ -27,6 +27,8 @@ use prost::Message;
 
 /// NATS refuses a message of more than 1 MiB unless it is set up otherwise.
 const MAX_FAILURE_BYTES: usize = 256 << 10;
+
+pub const MATCHING: &[u8] = b"matching ";
 
 #[derive(Clone)]
 pub struct Names(pub String);
@@ -161,9 +163,12 @@ pub struct Broadcast {
     /// An entry to evict before answering, or empty.
     #[prost(bytes = "vec", tag = "1")]
     pub evict: Vec<u8>,
-    /// That eviction's number in the stream.
+    /// That eviction's number in the stream. Without an entry, it tells the node to follow the stream that far.
     #[prost(uint64, tag = "2")]
     pub sequence: u64,
+    /// For [`crate::Responder::answer`].
+    #[prost(bytes = "bytes", tag = "3")]
+    pub question: Bytes,
 }
 
 #[derive(Message)]
@@ -175,6 +180,12 @@ pub struct Status {
     /// It had the entry that it was told to evict.
     #[prost(bool, tag = "3")]
     pub evicted: bool,
+    /// `None` where the node could not answer the question, as one of the first release never can.
+    #[prost(bytes = "bytes", optional, tag = "4")]
+    pub answer: Option<Bytes>,
+    /// The last eviction up to which it has applied all. The first release does not say.
+    #[prost(uint64, optional, tag = "5")]
+    pub followed: Option<u64>,
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ use kiln_proto::{
     v1::{self, Manifest},
     worker::Reply,
 };
-use kiln_store::{Body, Counter, EntryId, Principal, Reach, Store};
+use kiln_store::{Body, Counter, EntryId, Principal, Store};
 use std::{sync::Arc, time::Duration};
 
 /// How often a request starts again because its toolchain was replaced under it.
@@ -176,7 +176,7 @@ impl Compiler {
     ) -> Result<Option<Answer>, Failure> {
         let plan = Plan { source: source.clone(), ..self.plan(recipe).await? };
         let id = plan.request_id(&who.tenant, input);
-        let found = Answer::find(&self.store, &id, Reach::Shared).await;
+        let found = Answer::find_for(who, &self.store, &id).await;
         Ok(found.inspect(|answer| self.history.note_hit(&id, &plan, input, answer)))
     }
 

@@ -69,7 +69,7 @@ impl Runner {
         if plan.tools.is_none() || id.key.to_string() != job.request_key {
             return Err(self.unfit("does not have the job's toolchain"));
         }
-        Ok((Principal { tenant, name: job.writer.clone() }, Arc::new(plan), id))
+        Ok((Principal { tenant, name: job.writer.clone(), also_reads: Vec::new() }, Arc::new(plan), id))
     }
 
     async fn build(

@@ -1,7 +1,7 @@
 //! The tokens and certificates that a daemon is running with.
 
 use super::{
-    caller::{Caller, Identity, Refusal},
+    caller::{Caller, Identity, Refusal, View},
     config::{AccessConfig, wrong_usage},
     permission::{Need, Permissions},
     reload::Reloaded,
@@ -10,9 +10,11 @@ use super::{
 };
 use crate::listen;
 use base64::prelude::*;
-use kiln_proto::{Address, BadRequest};
-use std::{io, net::IpAddr, sync::Arc};
+use kiln_proto::{Address, BadRequest, v1::Expiry};
+use std::{io, net::IpAddr, sync::Arc, time::SystemTime};
 use tokio::net::TcpListener;
+
+const WARNING_SECONDS: i64 = 14 * 24 * 3600;
 
 pub struct Access {
     config: AccessConfig,
@@ -42,6 +44,7 @@ impl Access {
             anonymous: Arc::new(Identity {
                 principal: Default::default(),
                 may: config.without_token.clone().unwrap_or(everyone),
+                expires: None,
             }),
             config: config.clone(),
         }))
@@ -49,16 +52,64 @@ impl Access {
 
     /// Who sent this `Authorization` header.
     pub fn identify(&self, header: Option<&[u8]>, peer: Option<IpAddr>) -> Result<Caller, Refusal> {
-        Ok(Caller { identity: self.identity(header)?, peer })
+        let Some(header) = header.filter(|_| self.tokens.is_some()) else {
+            return self.holder_of(None, peer);
+        };
+        let unclear = || Refusal::Unauthenticated("the authorization header is not `Bearer TOKEN`".into());
+        self.holder_of(Some(&token_in(header).ok_or_else(unclear)?), peer)
     }
 
-    fn identity(&self, header: Option<&[u8]>) -> Result<Arc<Identity>, Refusal> {
+    pub fn holder_of(&self, token: Option<&str>, peer: Option<IpAddr>) -> Result<Caller, Refusal> {
+        let tokens = self.tokens.as_ref().map(|tokens| tokens.get());
+        let has_tenants = tokens.as_ref().is_some_and(|tokens| tokens.has_tenants);
         // A user's KILN_TOKEN also reaches daemons that have no use for it, such as their own.
-        let (Some(tokens), Some(header)) = (&self.tokens, header) else { return Ok(self.anonymous.clone()) };
-        let refuse = |why: &str| Refusal::Unauthenticated(why.into());
-        let token =
-            token_in(header).ok_or_else(|| refuse("the authorization header is not `Bearer TOKEN`"))?;
-        tokens.get().find(&token).ok_or_else(|| refuse("the server does not know this token"))
+        let (Some(tokens), Some(token)) = (tokens, token) else {
+            return Ok(Caller { identity: self.anonymous.clone(), peer, has_tenants });
+        };
+        let unknown = || Refusal::Unauthenticated("the server does not know this token".into());
+        let identity = tokens.find(token).cloned().ok_or_else(unknown)?;
+        if let Some(end) = identity.expires.filter(|end| *end <= SystemTime::now()) {
+            let (name, end) = (&identity.principal.name, humantime::format_rfc3339_seconds(end));
+            return Err(Refusal::Unauthenticated(format!("the token `{name}` expired at {end}")));
+        }
+        Ok(Caller { identity, peer, has_tenants })
+    }
+
+    /// That of a reader of the tenant `default`.
+    pub fn view_of_default(&self) -> View {
+        let has_tenants = self.tokens.as_ref().is_some_and(|tokens| tokens.get().has_tenants);
+        if has_tenants { View::Tenant(Default::default()) } else { View::Untenanted }
+    }
+
+    /// What has an end, of the certificates, the caller's own token and those that it governs. The soonest first.
+    pub fn expiries(&self, caller: &Caller) -> Vec<Expiry> {
+        let now = SystemTime::now();
+        let expiry = |kind: &str, name: &String, end: SystemTime| {
+            let left = end
+                .duration_since(now)
+                .map_or_else(|past| -past.duration().as_secs_f64(), |left| left.as_secs_f64());
+            Expiry { kind: kind.into(), name: name.clone(), seconds_left: left.floor() as i64 }
+        };
+        let mut expiries = Vec::new();
+        if let Some(certificates) = &self.certificates {
+            expiries
+                .extend(certificates.get().ends.iter().map(|(name, end)| expiry("certificate", name, *end)));
+        }
+        let (view, is_admin) = (caller.view(), caller.may(Need::Monitor));
+        for Identity { principal, expires, .. } in
+            self.tokens.as_ref().map(|tokens| tokens.get()).iter().flat_map(|tokens| tokens.holders())
+        {
+            let is_known =
+                is_admin && view.shows(&principal.tenant) || principal.name == caller.principal().name;
+            expiries.extend(expires.filter(|_| is_known).map(|end| expiry("token", &principal.name, end)));
+        }
+        expiries.sort_by_key(|expiry| expiry.seconds_left);
+        expiries
+    }
+
+    /// Those of them that are worth a warning.
+    pub fn expiring(&self, caller: &Caller) -> Vec<Expiry> {
+        self.expiries(caller).into_iter().take_while(|expiry| expiry.seconds_left < WARNING_SECONDS).collect()
     }
 
     /// Refuses an address that cannot be served, or that strangers could use.

@@ -2,13 +2,14 @@
 
 use super::permission::{Need, Permissions};
 use kiln_proto::{Failure, Fault};
-use kiln_store::Principal;
-use std::{net::IpAddr, sync::Arc};
+use kiln_store::{Principal, Tenant};
+use std::{net::IpAddr, sync::Arc, time::SystemTime};
 
 /// The holder of a token, or whoever comes without one.
 pub struct Identity {
     pub principal: Principal,
     pub may: Permissions,
+    pub expires: Option<SystemTime>,
 }
 
 /// An identity at the other end of one connection.
@@ -17,6 +18,28 @@ pub struct Caller {
     pub(super) identity: Arc<Identity>,
     /// `None` on a Unix socket.
     pub peer: Option<IpAddr>,
+    /// Whether any token is of another tenant than `default`.
+    pub(super) has_tenants: bool,
+}
+
+/// Whose figures a caller may see.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum View {
+    /// The daemon's, and every tenant's.
+    All,
+    /// The daemon's, since it has no tenants.
+    Untenanted,
+    Tenant(Tenant),
+}
+
+impl View {
+    pub fn shows(&self, tenant: &Tenant) -> bool {
+        match self {
+            View::All => true,
+            View::Untenanted => tenant.is_default(),
+            View::Tenant(own) => own == tenant,
+        }
+    }
 }
 
 /// The reason is safe to log and to send: it never quotes the header.
@@ -37,15 +60,32 @@ impl Caller {
         Some(self.principal().name.as_str()).filter(|name| !name.is_empty())
     }
 
+    /// Whether it may act on the daemon, and on every tenant.
+    pub fn governs_daemon(&self) -> bool {
+        self.principal().tenant.is_default() && self.identity.may.cover(Need::Admin)
+    }
+
+    pub fn view(&self) -> View {
+        let tenant = &self.principal().tenant;
+        match self.has_tenants {
+            _ if tenant.is_default() && self.may(Need::Monitor) => View::All,
+            true => View::Tenant(tenant.clone()),
+            false => View::Untenanted,
+        }
+    }
+
+    pub fn may(&self, need: Need) -> bool {
+        if let Need::Govern = need { self.governs_daemon() } else { self.identity.may.cover(need) }
+    }
+
     pub fn check(&self, need: Need) -> Result<(), Refusal> {
         let wanted = || {
             format!("the server wants a token with the permission {need}, and none was sent; set KILN_TOKEN")
         };
-        let may = &self.identity.may;
         match self.token_name() {
-            _ if may.cover(need) => Ok(()),
+            _ if self.may(need) => Ok(()),
             Some(name) => Err(Refusal::Denied(format!("the token `{name}` lacks the permission {need}"))),
-            None if may.cover(Need::Read) => Err(Refusal::Denied(wanted())),
+            None if self.may(Need::Read) => Err(Refusal::Denied(wanted())),
             None => Err(Refusal::Unauthenticated(wanted())),
         }
     }

@@ -11,7 +11,7 @@ mod tls;
 mod tokens;
 
 pub use access::Access;
-pub use caller::{Caller, Refusal};
+pub use caller::{Caller, Refusal, View};
 pub use config::AccessConfig;
 pub use folder::require_own_store;
 pub use permission::Need;

@@ -4,7 +4,13 @@ use super::reload::Reloaded;
 use crate::listen::Accept;
 use kiln_proto::{BadRequest, pem};
 use rustls::{InconsistentKeys, RootCertStore, ServerConfig, crypto::ring, server::WebPkiClientVerifier};
-use std::{fmt, io, net::IpAddr, path::Path, sync::Arc, time::Duration};
+use std::{
+    fmt, io,
+    net::IpAddr,
+    path::Path,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::Mutex,
@@ -12,6 +18,7 @@ use tokio::{
     time::timeout,
 };
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
+use x509_cert::{Certificate, TbsCertificate, der::Decode};
 
 /// How long a stranger may hold a connection before it has proved anything.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -21,11 +28,15 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 pub enum Protocol {
     Grpc,
     Http1,
+    Redis,
 }
 
 pub struct Certificates {
     grpc: TlsAcceptor,
     http1: TlsAcceptor,
+    redis: TlsAcceptor,
+    /// The subject and the end of each in the chain, and of each authority for clients.
+    pub ends: Vec<(String, SystemTime)>,
 }
 
 impl Certificates {
@@ -62,7 +73,20 @@ impl Certificates {
             config.alpn_protocols = vec![protocol.into()];
             TlsAcceptor::from(Arc::new(config))
         };
-        Ok(Certificates { grpc: speaking("h2"), http1: speaking("http/1.1") })
+        let (grpc, http1) = (speaking("h2"), speaking("http/1.1"));
+        let mut ends = Vec::new();
+        for path in [cert].into_iter().chain(client_ca) {
+            for certificate in
+                pem::certificates(path)?.iter().filter_map(|der| Certificate::from_der(der).ok())
+            {
+                let TbsCertificate { subject, validity, .. } = certificate.tbs_certificate;
+                ends.push((
+                    subject.to_string(),
+                    SystemTime::UNIX_EPOCH + validity.not_after.to_unix_duration(),
+                ));
+            }
+        }
+        Ok(Certificates { grpc, http1, redis: TlsAcceptor::from(Arc::new(config)), ends })
     }
 }
 
@@ -90,6 +114,7 @@ impl TlsListener {
         match self.protocol {
             Protocol::Grpc => self.certificates.get().grpc.clone(),
             Protocol::Http1 => self.certificates.get().http1.clone(),
+            Protocol::Redis => self.certificates.get().redis.clone(),
         }
     }
 }

@@ -1,13 +1,15 @@
 //! The daemon's flags.
 
 use super::{
+    caches::CacheFlags,
     fleet::FleetFlags,
-    units::{artifact_size, group_size, input_size, seconds, size},
+    units::{artifact_size, group_size, input_size, seconds, size, tenant_size},
 };
 use crate::auth::AccessConfig;
 use clap::{Parser, ValueEnum, value_parser};
 use kiln_compile::Limits;
 use kiln_proto::{Address, Family};
+use kiln_store::{Shares, Tenant};
 use std::{path::PathBuf, thread::available_parallelism, time::Duration};
 
 /// The kiln compile server and cache.
@@ -31,6 +33,10 @@ pub struct Config {
     /// The most disk space for the store; the least recently used entries make room
     #[arg(long, value_name = "SIZE", env = "KILN_MAX_SIZE", default_value = "10GiB", value_parser = size)]
     pub max_size: u64,
+
+    /// The most that a tenant may have in this store, and in the shared one; may be repeated
+    #[arg(long, value_name = "TENANT=SIZE", value_parser = tenant_size)]
+    tenant_size: Vec<(Tenant, u64)>,
 
     /// Memory for recently used small artifacts
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = size)]
@@ -120,6 +126,9 @@ pub struct Config {
     pub access: AccessConfig,
 
     #[command(flatten)]
+    pub caches: CacheFlags,
+
+    #[command(flatten)]
     pub fleet: FleetFlags,
 }
 
@@ -141,7 +150,12 @@ impl Config {
 
     /// Those that flags name.
     pub fn addresses(&self) -> impl Iterator<Item = &Address> {
-        self.listen.iter().chain(&self.http)
+        self.listen.iter().chain(&self.http).chain(&self.caches.cache_http).chain(&self.caches.cache_redis)
+    }
+
+    /// Of a store of `max_bytes`.
+    pub fn shares(&self, max_bytes: u64) -> Shares {
+        Shares { max_bytes, sizes: self.tenant_size.iter().cloned().collect() }
     }
 
     pub fn job_limits(&self) -> Limits {

@@ -1,8 +1,9 @@
-//! Sizes and times, as flags give them.
+//! Sizes, times and names, as flags give them.
 
 use bytesize::ByteSize;
 use kiln_compile::MAX_RESULT_BYTES;
 use kiln_proto::{MAX_GROUP_BYTES, MAX_INPUT_BYTES};
+use kiln_store::Tenant;
 use std::time::Duration;
 
 pub fn size(text: &str) -> Result<u64, String> {
@@ -34,4 +35,13 @@ pub fn seconds(text: &str) -> Result<Duration, String> {
     let seconds = number.parse::<f64>().ok().map(|number| number * factor);
     let seconds = seconds.filter(|seconds| *seconds > 0.0 && *seconds < 1e9).map(Duration::from_secs_f64);
     seconds.ok_or_else(|| "write a number of seconds above 0, or a time such as 10m, 12h or 30d".into())
+}
+
+pub fn tenant(text: &str) -> Result<Tenant, &'static str> {
+    Tenant::named(text).ok_or("a tenant's name is 1 to 64 ASCII letters, digits, '-' and '_'")
+}
+
+pub fn tenant_size(text: &str) -> Result<(Tenant, u64), String> {
+    let (name, bytes) = text.split_once('=').ok_or("write TENANT=SIZE, such as vision=50GiB")?;
+    Ok((tenant(name.trim())?, size(bytes)?))
 }

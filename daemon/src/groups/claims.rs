@@ -9,7 +9,7 @@ use kiln_proto::{
     Failure, Fault, Scope,
     v1::{Ending, GetStatsResponse, Outcome},
 };
-use kiln_store::{Counter, EntryId, Principal, PutError, Reach};
+use kiln_store::{EntryId, Principal, PutError};
 use std::{sync::Arc, time::Duration};
 use tokio::{sync::oneshot, time::Instant};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -22,7 +22,6 @@ pub struct Groups {
     /// These have a token for each lease, and for each claim that waits.
     held: TaskTracker,
     waiting: TaskTracker,
-    stored: Counter,
 }
 
 pub enum Claimed {
@@ -36,7 +35,7 @@ impl Groups {
     pub fn new(cluster: Arc<Cluster>, max_claimed: u32, max_hold: Duration) -> Groups {
         let limit =
             Limit::new(max_claimed, format!("{max_claimed} groups are being made already (see --max-queue)"));
-        let (owners, held, waiting, stored) = Default::default();
+        let (owners, held, waiting) = Default::default();
         Groups {
             memoizer: Memoizer::new(cluster.clone(), Some(limit)),
             cluster,
@@ -44,12 +43,11 @@ impl Groups {
             max_hold,
             held,
             waiting,
-            stored,
         }
     }
 
-    pub async fn get(&self, id: &EntryId) -> Option<Group> {
-        Group::find(&self.cluster.store, id, Reach::Shared).await
+    pub async fn get(&self, who: &Principal, id: &EntryId) -> Option<Group> {
+        Group::find_for(who, &self.cluster.store, id).await
     }
 
     /// The group, or else the lease on it. A wait for another maker ends when `give_up` does.
@@ -98,7 +96,7 @@ impl Groups {
         };
         // It may have been put on another node, without a lease.
         if let Claimed::Ended(_) = claimed
-            && let Some(value) = self.get(id).await
+            && let Some(value) = self.get(who, id).await
         {
             return Ok(Claimed::Found(Memoized { value, outcome: Outcome::Joined }));
         }
@@ -124,7 +122,6 @@ impl Groups {
                 Err(PutError::Disk(_)) => Err(unstored("see its log and --max-size")),
                 Err(why) => Err(unstored(why)),
             };
-            this.stored.add(matches!(kept, Ok((_, true))).into());
             this.memoizer.settle(&id, kept.clone().map(|(group, _)| group));
             kept
         });
@@ -138,7 +135,6 @@ impl Groups {
 
     /// Fills in the fields that are about groups.
     pub fn report(&self, stats: &mut GetStatsResponse) {
-        stats.groups_stored = self.stored.get();
         (stats.group_leases, stats.group_waiters) = (self.held.len() as u32, self.waiting.len() as u32);
     }
 }

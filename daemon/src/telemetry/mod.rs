@@ -7,5 +7,5 @@ pub mod output;
 pub mod timeline;
 pub mod traces;
 
-pub use counters::Counters;
+pub use counters::{Counters, NamespaceCounters, TenantCounters};
 pub use metrics::Metrics;

@@ -47,4 +47,13 @@ pub struct Principal {
     pub tenant: Tenant,
     /// Its token's name. Empty where it has no token.
     pub name: String,
+    /// The other tenants whose entries it may read.
+    pub also_reads: Vec<Tenant>,
+}
+
+impl Principal {
+    /// The tenants whose entries it may read, its own first.
+    pub fn readable(&self) -> impl Iterator<Item = &Tenant> {
+        [&self.tenant].into_iter().chain(&self.also_reads)
+    }
 }

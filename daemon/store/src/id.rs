@@ -15,7 +15,7 @@ const MAX_TENANT_BYTES: usize = 64;
 const MAX_SPACE_BYTES: usize = 15;
 
 /// Whose an entry is. Tenants share neither entries nor blobs.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Tenant(Option<Arc<str>>);
 
 impl Tenant {
@@ -121,6 +121,11 @@ pub struct EntryId {
 impl EntryId {
     pub fn new(tenant: &Tenant, space: Space, key: Key) -> EntryId {
         EntryId { tenant: tenant.clone(), space, key }
+    }
+
+    /// The same entry of another tenant's.
+    pub fn of(&self, tenant: &Tenant) -> EntryId {
+        EntryId::new(tenant, self.space, self.key)
     }
 
     /// The id whose text is exactly this.

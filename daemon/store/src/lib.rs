@@ -20,6 +20,7 @@ mod record;
 pub mod remote;
 mod seal;
 mod shared;
+mod shares;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -31,7 +32,8 @@ pub use counter::Counter;
 pub use entry::{Entry, Origin, Principal};
 pub use folder::Folder;
 pub use id::{EntryId, Rule, Space, Tenant};
-pub use local::{Listing, Local, LocalConfig, SpaceStats, Stats, Verified};
+pub use local::{LabelStats, Listed, Listing, Local, LocalConfig, SpaceStats, Usage, Verified, Walk};
 pub use seal::StateFile;
 pub use shared::{Bucket, Collector, ReadError, Shared, open_object_store};
+pub use shares::Shares;
 pub use store::{PutError, Reach, Store};

@@ -151,6 +151,7 @@ impl Store {
     /// Keeps what the shared store has.
     pub(crate) async fn adopt(&self, id: &EntryId, entry: Entry) -> Arc<Entry> {
         let entry = Arc::new(entry);
+        self.local.count_download(id);
         self.keep_shared(id, &entry).await;
         entry
     }

@@ -127,7 +127,12 @@ pub fn fleet<const N: usize>() -> [Node; N] {
         let (folder, tasks) = (tempfile::tempdir().unwrap(), TaskTracker::new());
         let bucket = Bucket::new(Box::new(servers.objects.clone()), LEASE, Scratch::new(folder.path()));
         let shared = Arc::new(Shared::new(bucket, |_| u64::MAX));
-        let config = LocalConfig { root: folder.path().into(), max_bytes: 1 << 30, max_memory: 0 };
+        let config = LocalConfig {
+            root: folder.path().into(),
+            shares: (1 << 30).into(),
+            max_memory: 0,
+            label_of: |_, _| String::new(),
+        };
         let local = Local::new(config, Arc::new(SystemDisk), Arc::new(SystemClock));
         let store = Arc::new(Store::new("node".into(), local, Some(shared.clone())));
         tokio::spawn(async move { shared.stay_connected().await });

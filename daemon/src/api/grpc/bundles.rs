@@ -4,7 +4,13 @@ use super::{
     calls::{Call, Calls, Messages},
     inventory::{find, unknown},
 };
-use crate::{chunks::CHUNKS, groups::GROUPS, node::Node, spaces};
+use crate::{
+    caches::{BLOBS, VALUES},
+    chunks::CHUNKS,
+    groups::GROUPS,
+    node::Node,
+    spaces,
+};
 use bytesize::ByteSize;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use kiln_compile::{ARTIFACTS, Alias, Artifact, REQUESTS, UNITS};
@@ -28,6 +34,8 @@ fn count(contents: &mut BundleContents, space: Space, entry: &Entry) {
         ARTIFACTS => contents.artifacts += 1,
         GROUPS => contents.groups += 1,
         REQUESTS => contents.requests += 1,
+        VALUES => contents.values += 1,
+        BLOBS => contents.blobs += 1,
         _ => {}
     }
     contents.bytes += entry.size();

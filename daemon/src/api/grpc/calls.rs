@@ -1,13 +1,13 @@
-//! What the handlers of both services share.
+//! What the handlers of all gRPC services share.
 
 use super::stall::StallGuard;
-use crate::{auth::Caller, node::Node};
+use crate::{auth::Caller, node::Node, telemetry::TenantCounters};
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use kiln_proto::Failure;
-use kiln_store::{Body, Counter, Principal, Spool};
+use kiln_store::{Body, Principal, Spool};
 use std::sync::Arc;
-use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
+use tokio_util::task::task_tracker::TaskTrackerToken;
 use tonic::{Request, Response, Status, Streaming};
 
 /// gRPC's usual limit, with room for a `Build` beside a module of that size.
@@ -19,15 +19,13 @@ pub type Messages<T> = BoxStream<'static, Result<T, Status>>;
 pub struct Calls {
     pub node: Arc<Node>,
     pub stalls: StallGuard,
-    /// To tell when the daemon is idle.
-    pub begun: Counter,
-    /// Has a token for each call that has more to send. The daemon waits for those before it exits.
-    pub replying: TaskTracker,
 }
 
 /// A call whose answer is being worked out. The daemon keeps its folder for it.
 pub struct Call {
     pub caller: Caller,
+    /// Those of its tenant.
+    pub counters: Arc<TenantCounters>,
     _working: TaskTrackerToken,
     replying: TaskTrackerToken,
 }
@@ -46,10 +44,19 @@ impl Call {
 impl Calls {
     /// Every call starts here.
     pub fn begin<T>(&self, request: Request<T>) -> (Call, T) {
-        self.begun.add(1);
+        self.node.begun.add(1);
         let (_, mut extensions, message) = request.into_parts();
-        let caller = extensions.remove().expect("every call has passed the gate");
-        (Call { caller, _working: self.node.cluster.tasks.token(), replying: self.replying.token() }, message)
+        let caller: Caller = extensions.remove().expect("every call has passed the gate");
+        let counters = self.node.counters.of(&caller.principal().tenant);
+        (
+            Call {
+                caller,
+                counters,
+                _working: self.node.cluster.tasks.token(),
+                replying: self.node.replying.token(),
+            },
+            message,
+        )
     }
 
     /// Joins `first` and the data of the `rest`. `check` sees each size before it is reached.

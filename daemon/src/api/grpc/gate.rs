@@ -58,13 +58,13 @@ impl Gate {
 
         let Some(place) = self.quota.enter(Client { token: caller.token_name().map(Into::into), peer, lane })
         else {
-            self.node.counters.refusals.add(1);
+            self.node.counters.of(&caller.principal().tenant).refusals.add(1);
             return Err(Fault::Busy.to_status(format!(
                 "this client has as many calls in flight as the daemon allows, {} (--max-client-requests)",
                 self.quota.limit
             )));
         };
-        if let (Some(Need::Admin), Some(name)) = (need, caller.token_name()) {
+        if let (Some(Need::Admin | Need::Govern), Some(name)) = (need, caller.token_name()) {
             tracing::info!(method, peer = peer.map(tracing::field::display), name, "an admin called");
         }
         Ok((caller, place))

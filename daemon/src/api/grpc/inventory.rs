@@ -60,10 +60,12 @@ fn summary(store: &Store, id: &EntryId, last_used: u64) -> Option<Entry> {
     let manifest = spaces::manifest(id.space, &store.local.record_blocking(id)?.0)?;
     let Manifest { key, target, kind, size, kernels, functions, group, .. } = manifest;
     let Group { name, files } = group.unwrap_or_default();
+    let own_key = name.as_ref().filter(|_| files.is_empty()).map(|name| name.key.clone());
     let target = name.map_or(target, |name| name.namespace);
     let names = kernels.into_iter().map(|kernel| kernel.name);
     let names = names.chain(functions.into_iter().map(|function| function.name));
-    let names = names.chain(files.into_iter().map(|file| file.name)).take(NAMES_PER_SUMMARY).collect();
+    let names =
+        names.chain(files.into_iter().map(|file| file.name)).chain(own_key).take(NAMES_PER_SUMMARY).collect();
     Some(Entry { key, target, kind, size, last_used: last_used / 1_000_000, names })
 }
 

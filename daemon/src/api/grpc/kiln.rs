@@ -15,7 +15,13 @@ use kiln_store::{Body, Reach};
 use std::sync::Arc;
 use tonic::{Request, Response, Status, Streaming};
 
-pub struct KilnService(pub Arc<Calls>);
+pub struct KilnService(pub Arc<Calls>, pub CacheUrls);
+
+/// Where the daemon's other protocols are, for `kiln env`.
+pub struct CacheUrls {
+    pub http: Vec<String>,
+    pub redis: Vec<String>,
+}
 
 impl KilnService {
     /// Starts a call whose answer depends on the toolchain.
@@ -72,7 +78,7 @@ impl kiln_server::Kiln for KilnService {
             node.compiler.compile(call.who(), &recipe, &source, &Body::from_bytes(input)).await
         };
         let result = result.await;
-        respond(&node.counters, timer.stop(result), call)
+        respond(timer.stop(result), call)
     }
 
     async fn lookup(&self, request: Request<LookupRequest>) -> Reply<Self::LookupStream> {
@@ -87,7 +93,7 @@ impl kiln_server::Kiln for KilnService {
             Ok(found.map(|value| Memoized { value, outcome: Outcome::Hit }))
         };
         match result.await.transpose() {
-            Some(result) => respond(&node.counters, timer.stop(result), call),
+            Some(result) => respond(timer.stop(result), call),
             None => Err(Fault::NotFound.to_status("this module has not been compiled this way")),
         }
     }
@@ -103,7 +109,7 @@ impl kiln_server::Kiln for KilnService {
         match result.await {
             // A chunk has gone. As after a `Lookup` that misses, the request that counts is yet to come.
             Err(failure @ Failure { fault: Fault::NotFound, .. }) => Err(failure.into()),
-            result => respond(&node.counters, timer.stop(result), call),
+            result => respond(timer.stop(result), call),
         }
     }
 
@@ -148,6 +154,7 @@ impl kiln_server::Kiln for KilnService {
         if !inventory::evict(&node.cluster, &id).await? {
             return Err(unknown(id.key).into());
         }
+        call.counters.removals.add(1);
         tracing::info!(key = %id.key, "evicted on request");
         Ok(Response::new(EvictResponse { key: id.key.to_string() }))
     }
@@ -184,16 +191,18 @@ impl kiln_server::Kiln for KilnService {
     }
 
     async fn get_stats(&self, request: Request<GetStatsRequest>) -> Reply<GetStatsResponse> {
-        let (_call, node) = (self.0.begin(request), &self.0.node);
+        let ((call, _), node) = (self.0.begin(request), &self.0.node);
         // A failure shows in the stats.
         let _ = node.store().local.load().await;
-        Ok(Response::new(node.stats().await))
+        let expiring = node.access.expiring(&call.caller);
+        Ok(Response::new(GetStatsResponse { expiring, ..node.stats(&call.caller.view()).await }))
     }
 
     async fn get_fleet(&self, request: Request<GetFleetRequest>) -> Reply<GetFleetResponse> {
-        let _call = self.0.begin(request);
+        let (call, _) = self.0.begin(request);
         // Not `unavailable`: a client would fall back, and show its own daemon as the fleet.
-        let nodes = self.0.node.nodes().await.map_err(|away| Fault::Service.to_status(away.0))?;
+        let nodes =
+            self.0.node.nodes(&call.caller.view()).await.map_err(|away| Fault::Service.to_status(away.0))?;
         Ok(Response::new(GetFleetResponse { nodes }))
     }
 
@@ -218,6 +227,8 @@ impl kiln_server::Kiln for KilnService {
             job_timeout_seconds: config.job_timeout.as_secs_f64(),
             job_memory_bytes: config.job_memory,
             unconfined: node.compiler.workers.unconfined.unwrap_or_default().into(),
+            cache_http: self.1.http.clone(),
+            cache_redis: self.1.redis.clone(),
         }))
     }
 

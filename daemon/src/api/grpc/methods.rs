@@ -20,7 +20,7 @@ pub fn rule(path: &str) -> Option<(Option<Need<'static>>, Lane)> {
         // `Explain` has a worker parse the module.
         ("kiln.v1.Kiln", "Compile" | "Upload" | "FindChunks" | "Explain" | "Check") => needs(Need::Compile),
         ("kiln.v1.Kiln", "Import" | "Evict" | "Verify") => needs(Need::Admin),
-        ("kiln.v1.Kiln", "Stop") => (Some(Need::Admin), Lane::Control),
+        ("kiln.v1.Kiln", "Stop") => (Some(Need::Govern), Lane::Control),
 
         ("kiln.v1.Namespaces", "Get") => needs(Need::Read),
         // A lease makes others wait for its holder's `Put`. Both handlers check the namespace, once a message names it.
@@ -28,6 +28,18 @@ pub fn rule(path: &str) -> Option<(Option<Need<'static>>, Lane)> {
         ("kiln.v1.Namespaces", "Put") => needs(Need::WriteSomewhere),
         // With this, a writer could replace a group, and the first write would not win.
         ("kiln.v1.Namespaces", "Remove") => needs(Need::Admin),
+
+        ("build.bazel.remote.execution.v2.Capabilities", "GetCapabilities") => needs(Need::Read),
+        ("build.bazel.remote.execution.v2.ActionCache", "GetActionResult") => {
+            (Some(Need::Read), Lane::Claims)
+        }
+        // Those that write check the namespace, once a message names it.
+        ("build.bazel.remote.execution.v2.ActionCache", "UpdateActionResult")
+        | (
+            "build.bazel.remote.execution.v2.ContentAddressableStorage",
+            "FindMissingBlobs" | "BatchReadBlobs" | "GetTree" | "BatchUpdateBlobs",
+        )
+        | ("google.bytestream.ByteStream", "Read" | "QueryWriteStatus" | "Write") => needs(Need::Read),
         _ => return None,
     })
 }

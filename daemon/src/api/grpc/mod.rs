@@ -12,4 +12,6 @@ mod server;
 mod stall;
 mod uploads;
 
+pub(super) use calls::{Call, Calls, Messages, Reply};
+pub use kiln::CacheUrls;
 pub use server::Server;

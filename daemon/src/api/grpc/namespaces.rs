@@ -39,13 +39,17 @@ fn event(event: Event) -> Result<ClaimResponse, Status> {
     Ok(ClaimResponse { event: Some(event) })
 }
 
+fn namespace_of(name: Option<&GroupName>) -> &str {
+    name.map_or("", |name| &name.namespace)
+}
+
 fn id_of(call: &Call, name: &Option<GroupName>) -> Result<EntryId, Failure> {
     Ok(EntryId::new(&call.who().tenant, GROUPS, name.clone().unwrap_or_default().cache_key()?))
 }
 
 /// The same, for a caller that may write to the group's namespace.
 fn writable_id_of(call: &Call, method: &str, name: &Option<GroupName>) -> Result<EntryId, Failure> {
-    let (id, namespace) = (id_of(call, name)?, name.as_ref().map_or("", |name| &name.namespace));
+    let (id, namespace) = (id_of(call, name)?, namespace_of(name.as_ref()));
     call.caller.check(Need::Write(namespace)).map_err(|refusal| refusal.logged(method, call.caller.peer))?;
     Ok(id)
 }
@@ -65,12 +69,15 @@ impl Namespaces {
         call: Call,
     ) -> Messages<ArtifactResponse> {
         self.0.node.metrics.group(Some(outcome));
-        replies::count(&self.0.node.counters, &group.manifest, outcome);
+        let Manifest { size, compile_seconds, .. } = *group.manifest;
+        let namespace = namespace_of(group.manifest.group.as_ref().and_then(|group| group.name.as_ref()));
+        call.counters.count_found(namespace, outcome, size, compile_seconds);
+        replies::log(&group.manifest, outcome);
         replies::send(replies::head(Arc::unwrap_or_clone(group.manifest), outcome), &group.body, call)
     }
 
-    fn count_miss(&self) {
-        self.0.node.counters.requests.add(1);
+    fn count_miss(&self, call: &Call, name: Option<&GroupName>) {
+        call.counters.count_miss(namespace_of(name));
         self.0.node.metrics.group(None);
     }
 
@@ -78,7 +85,7 @@ impl Namespaces {
     async fn serve_claim(
         &self,
         id: EntryId,
-        ClaimRequest { owner, max_wait_seconds, .. }: ClaimRequest,
+        ClaimRequest { name, owner, max_wait_seconds }: ClaimRequest,
         requests: &mut Streaming<ClaimRequest>,
         events: &Events,
         call: Call,
@@ -101,11 +108,11 @@ impl Namespaces {
         let ending = match self.0.node.groups.claim(call.who(), &id, &owner, give_up).await? {
             Claimed::Found(group) => return Ok(Some(self.send(group, call))),
             Claimed::Yours(holder) => {
-                self.count_miss();
+                self.count_miss(&call, name.as_ref());
                 self.hold(holder, requests, events).await?
             }
             Claimed::Ended(ending) => {
-                self.count_miss();
+                self.count_miss(&call, name.as_ref());
                 ending
             }
         };
@@ -198,8 +205,8 @@ impl namespaces_server::Namespaces for Namespaces {
 
     async fn get(&self, request: Request<GetGroupRequest>) -> Reply<Self::GetStream> {
         let (call, GetGroupRequest { name }) = self.0.begin(request);
-        let Some(value) = self.0.node.groups.get(&id_of(&call, &name)?).await else {
-            self.count_miss();
+        let Some(value) = self.0.node.groups.get(call.who(), &id_of(&call, &name)?).await else {
+            self.count_miss(&call, name.as_ref());
             return Err(unknown());
         };
         Ok(Response::new(self.send(Memoized { value, outcome: Outcome::Hit }, call)))
@@ -243,7 +250,11 @@ impl namespaces_server::Namespaces for Namespaces {
             }
         })?;
         let (Group { manifest, .. }, stored) = groups.put(call.who(), &id, group).await?;
-        let namespace = files.name.map(|name| name.namespace);
+        let namespace = namespace_of(files.name.as_ref());
+        if stored {
+            call.counters.groups_stored.add(1);
+            call.counters.namespace(namespace, true).count_write(manifest.size);
+        }
         tracing::info!(%key, namespace, size = manifest.size, stored, "was given a group");
         Ok(Response::new(PutGroupResponse { manifest: Some(Arc::unwrap_or_clone(manifest)), stored }))
     }

@@ -1,7 +1,6 @@
 //! Counting and sending an artifact, a group or a failure.
 
 use super::calls::{Call, Messages, Reply};
-use crate::telemetry::Counters;
 use futures_util::stream::{self, StreamExt};
 use kiln_cluster::Memoized;
 use kiln_compile::Answer;
@@ -13,16 +12,14 @@ use kiln_store::Body;
 use tonic::Response;
 
 /// Counts, logs and sends the result of a request to compile.
-pub fn respond(
-    counters: &Counters,
-    result: Result<Memoized<Answer>, Failure>,
-    call: Call,
-) -> Reply<Messages<ArtifactResponse>> {
+pub fn respond(result: Result<Memoized<Answer>, Failure>, call: Call) -> Reply<Messages<ArtifactResponse>> {
+    let counters = &*call.counters;
     match result {
         Ok(Memoized { value: Answer { artifact, warnings }, outcome }) => {
             let (units, units_compiled) = artifact.units(outcome);
             let (manifest, body) = artifact.into_parts();
-            count(counters, &manifest, outcome);
+            counters.count_answer(outcome, manifest.compile_seconds);
+            log(&manifest, outcome);
             let head =
                 ArtifactResponse { diagnostics: warnings, units, units_compiled, ..head(manifest, outcome) };
             Ok(Response::new(send(head, &body, call)))
@@ -41,20 +38,12 @@ pub fn respond(
     }
 }
 
-/// Counts and logs a request that has its answer.
-pub fn count(counters: &Counters, manifest: &Manifest, outcome: Outcome) {
-    counters.requests.add(1);
+/// For a request that has its answer.
+pub fn log(manifest: &Manifest, outcome: Outcome) {
     let Manifest { key, target, kind, size, compile_seconds, .. } = manifest;
     match outcome {
-        Outcome::Hit => {
-            counters.hits.add(1);
-            counters.microseconds_saved.add((compile_seconds * 1e6) as u64);
-            tracing::debug!(key, target, kind, size, "hit");
-        }
-        Outcome::Joined => {
-            counters.joined.add(1);
-            tracing::debug!(key, target, kind, size, "joined");
-        }
+        Outcome::Hit => tracing::debug!(key, target, kind, size, "hit"),
+        Outcome::Joined => tracing::debug!(key, target, kind, size, "joined"),
         _ => tracing::info!(key, target, kind, size, seconds = compile_seconds, "compiled"),
     }
 }

@@ -3,17 +3,19 @@
 use super::{
     calls::{Calls, MAX_MESSAGE_BYTES},
     gate::Gate,
-    kiln::KilnService,
+    kiln::{CacheUrls, KilnService},
     namespaces::Namespaces,
     stall::StallGuard,
 };
 use crate::{
+    api::bazel,
     auth::{Access, Protocol},
+    caches::Connection,
     listen::{self, Accept, Listener},
     node::Node,
 };
 use futures_util::StreamExt;
-use hyper::{server::conn::http2, service::service_fn};
+use hyper::{Request, body::Incoming, server::conn::http2, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use kiln_proto::{
     Address, CHUNK_BYTES, DESCRIPTORS, local,
@@ -43,20 +45,17 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(node: &Arc<Node>, access: &Arc<Access>) -> io::Result<Server> {
+    pub async fn start(node: &Arc<Node>, access: &Arc<Access>, urls: CacheUrls) -> io::Result<Server> {
         let stalls = StallGuard { max_stall: node.config.max_stall, stopping: node.stopping.clone() };
-        let calls = Arc::new(Calls {
-            node: node.clone(),
-            stalls,
-            begun: Default::default(),
-            replying: TaskTracker::new(),
-        });
+        let calls = Arc::new(Calls { node: node.clone(), stalls });
         let (health, health_service) = tonic_health::server::health_reporter();
         health.set_serving::<KilnServer<KilnService>>().await;
-        let kiln = KilnServer::new(KilnService(calls.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let kiln =
+            KilnServer::new(KilnService(calls.clone(), urls)).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let namespaces =
             NamespacesServer::new(Namespaces(calls.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        let routes = with_reflection(Routes::new(kiln).add_service(namespaces).add_service(health_service))?;
+        let routes = Routes::new(kiln).add_service(namespaces).add_service(health_service);
+        let routes = with_reflection(bazel::add_services(routes, &calls))?;
         let gate = Arc::new(Gate::new(access.clone(), node.clone(), routes));
         let server = Server { calls, health, sockets: TaskTracker::new() };
 
@@ -97,11 +96,14 @@ impl Server {
             let mut connections = pin!(listen::connections(listener, stopping.clone()));
             while let Some((socket, peer)) = connections.next().await {
                 let (gate, stopping) = (gate.clone(), stopping.clone());
-                let connection = http.serve_connection(
-                    TokioIo::new(socket),
-                    service_fn(move |request| gate.clone().call(request, peer)),
-                );
+                let (identity, open) = Connection::open();
+                let answer = service_fn(move |mut request: Request<Incoming>| {
+                    request.extensions_mut().insert(identity.clone());
+                    gate.clone().call(request, peer)
+                });
+                let connection = http.serve_connection(TokioIo::new(socket), answer);
                 sockets.spawn(async move {
+                    let _until_it_closes = open;
                     let mut connection = pin!(connection);
                     if stopping.run_until_cancelled(&mut connection).await.is_none() {
                         connection.as_mut().graceful_shutdown();
@@ -112,14 +114,6 @@ impl Server {
         });
     }
 
-    pub fn calls_so_far(&self) -> u64 {
-        self.calls.begun.get()
-    }
-
-    pub fn is_replying(&self) -> bool {
-        !self.calls.replying.is_empty()
-    }
-
     pub async fn report_stopping(&mut self) {
         self.health.set_not_serving::<KilnServer<KilnService>>().await;
         self.health.set_service_status("", ServingStatus::NotServing).await;
@@ -127,8 +121,8 @@ impl Server {
 
     /// Once the daemon is stopping: resolves when every reply has been sent, or given up.
     pub async fn finish_replies(&self) {
-        self.calls.replying.close();
-        self.calls.replying.wait().await;
+        self.calls.node.replying.close();
+        self.calls.node.replying.wait().await;
         self.sockets.close();
         let _ = timeout(LINGER, self.sockets.wait()).await;
     }

@@ -1,4 +1,4 @@
-//! Who may see the page and the metrics: whoever may call `GetStats`.
+//! Who may read over HTTP: whoever may over gRPC.
 
 use crate::{
     auth::{Access, Caller, Need, Refusal},
@@ -14,14 +14,14 @@ use std::{net::IpAddr, sync::Arc};
 
 pub struct Gate {
     access: Arc<Access>,
-    /// The host in `--http`, where only loopback keeps out callers without a token.
+    /// The host in its address, where only loopback keeps out callers without a token.
     loopback_host: Option<String>,
 }
 
 impl Gate {
-    pub fn new(access: Arc<Access>, config: &Config) -> Gate {
-        let loopback_host = match &config.http {
-            Some(Address::Tcp(authority)) if !config.access.allow_unauthenticated => host_of(authority),
+    pub fn new(access: Arc<Access>, config: &Config, address: &Address) -> Gate {
+        let loopback_host = match address {
+            Address::Tcp(authority) if !config.access.allow_unauthenticated => host_of(authority),
             _ => None,
         };
         Gate { access, loopback_host }

@@ -4,6 +4,7 @@
 //! for a miss, is done for whoever looks.
 
 mod compiles;
+mod breakdown;
 mod gate;
 mod page;
 mod readings;
@@ -11,4 +12,5 @@ mod roster;
 mod site;
 mod status;
 
+pub(super) use gate::Gate;
 pub use site::Site;

@@ -1,10 +1,18 @@
 //! `/metrics`: the labelled metrics, and a reading of the counts that the node keeps anyway.
 
-use crate::{node::Node, telemetry::metrics::register};
+use super::breakdown;
+use crate::{
+    auth::{Caller, View},
+    node::Node,
+    stats::entry_stats,
+    telemetry::metrics::register,
+};
 use prometheus::{Counter, Gauge, GaugeVec, IntCounterVec, Opts, Registry, TextEncoder};
 
-pub async fn exposition(node: &Node) -> prometheus::Result<String> {
-    let (stats, config, registry) = (node.stats().await, &node.config, Registry::new());
+pub async fn exposition(node: &Node, caller: &Caller) -> prometheus::Result<String> {
+    let (view, config, registry) = (caller.view(), &node.config, Registry::new());
+    let (stats, usage) = (node.stats(&view).await, node.usage(&view));
+    breakdown::add(&registry, &stats, &node.access.expiries(caller));
     let counter =
         |name: &str, value: f64, help: &str| register(&registry, Counter::new(name, help)).inc_by(value);
     let count = |name: &str, value: u64, help: &str| counter(name, value as f64, help);
@@ -24,8 +32,8 @@ pub async fn exposition(node: &Node) -> prometheus::Result<String> {
 
     let reads = Opts::new("kiln_tier_reads_total", "Artifacts that were read, by the tier that had them.");
     let reads = register(&registry, IntCounterVec::new(reads, &["tier"]));
-    reads.with_label_values(&["memory"]).inc_by(node.entry_stats(|space| space.memory_reads));
-    reads.with_label_values(&["disk"]).inc_by(node.entry_stats(|space| space.disk_reads));
+    reads.with_label_values(&["memory"]).inc_by(entry_stats(&usage, |space| space.memory_reads));
+    reads.with_label_values(&["disk"]).inc_by(entry_stats(&usage, |space| space.disk_reads));
     reads.with_label_values(&["shared"]).inc_by(stats.shared_downloads);
     level("kiln_store_entries", stats.entries, "Artifacts and groups in this node's store.");
     level("kiln_store_bytes", stats.disk_bytes, "The disk space that the store is reckoned to take.");
@@ -84,5 +92,7 @@ pub async fn exposition(node: &Node) -> prometheus::Result<String> {
         count("kiln_fleet_jobs_queued_total", stats.jobs_queued, "Jobs that this node gave to the fleet.");
         count("kiln_fleet_jobs_pulled_total", stats.jobs_pulled, "Jobs that it took from the fleet.");
     }
-    TextEncoder::new().encode_to_string(&[node.metrics.gather(), registry.gather()].concat())
+    // Those by target are of all tenants together.
+    let by_target = if let View::Tenant(_) = view { Vec::new() } else { node.metrics.gather() };
+    TextEncoder::new().encode_to_string(&[by_target, registry.gather()].concat())
 }

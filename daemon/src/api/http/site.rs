@@ -50,10 +50,11 @@ impl Site {
     /// Serves until the process ends, so that probes and scrapes see a daemon that is stopping.
     pub async fn open(node: &Arc<Node>, access: &Arc<Access>) -> io::Result<Option<Arc<Site>>> {
         let Some(address) = &node.config.http else { return Ok(None) };
+        let gate = Gate::new(access.clone(), &node.config, address);
         let (listener, address) = listen::bind(address, &node.folder.dir).await?;
         let site = Arc::new(Site {
             node: node.clone(),
-            gate: Gate::new(access.clone(), &node.config),
+            gate,
             status: Status::start(node.clone()),
             policy: page::policy().try_into().map_err(io::Error::other)?,
             url: if let Address::Tcp(_) = address {
@@ -140,7 +141,7 @@ impl Site {
         match request.uri.path() {
             "/" => Ok(("text/html; charset=utf-8", page::html(&self.status.report(&caller).await))),
             "/status.json" => Ok(("application/json", self.status.report(&caller).await.to_string())),
-            "/metrics" => match readings::exposition(&self.node).await {
+            "/metrics" => match readings::exposition(&self.node, &caller).await {
                 Ok(text) => Ok(("text/plain; version=0.0.4; charset=utf-8", text)),
                 Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),
             },

@@ -5,13 +5,14 @@ use super::{
     roster::{self, Roster},
 };
 use crate::{
-    auth::{Caller, Need},
+    auth::{self, Caller, Need},
     node::Node,
     telemetry::timeline::{Counts, SAMPLE_PERIOD, Timeline},
 };
 use kiln_store::{Tenant, blocking};
 use serde_json::{Value, json};
 use std::{
+    collections::HashMap,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -34,7 +35,7 @@ pub struct View {
 pub struct Status {
     node: Arc<Node>,
     timeline: Mutex<Timeline>,
-    roster: Arc<Roster>,
+    rosters: Mutex<HashMap<auth::View, Arc<Roster>>>,
     /// The microsecond of the daemon's start. What was stored before is read for the first who looks.
     start: u64,
     recalled: OnceCell<()>,
@@ -43,8 +44,8 @@ pub struct Status {
 impl Status {
     /// Call this before any request is served.
     pub fn start(node: Arc<Node>) -> Arc<Status> {
-        let ((timeline, roster, recalled), start) = (Default::default(), node.store().local.now());
-        let status = Arc::new(Status { node, timeline, roster, start, recalled });
+        let ((timeline, rosters, recalled), start) = (Default::default(), node.store().local.now());
+        let status = Arc::new(Status { node, timeline, rosters, start, recalled });
         tokio::spawn(status.clone().keep_sampling());
         status
     }
@@ -61,7 +62,7 @@ impl Status {
     }
 
     fn totals(&self) -> Counts {
-        let counters = &self.node.counters;
+        let counters = self.node.counters.total();
         // A request is counted before its outcome, so in this order there are never more hits than requests.
         let (hits, joined) = (counters.hits.get(), counters.joined.get());
         [counters.requests.get(), hits, joined]
@@ -71,11 +72,13 @@ impl Status {
         let (node, tenant) = (&self.node, &caller.principal().tenant);
         let with_errors = caller.check(Need::Admin).is_ok();
         let view =
-            View { tenant: (!(with_errors && tenant.is_default())).then(|| tenant.clone()), with_errors };
-        let asker = node.clone();
-        let nodes = self.roster.get(async move { asker.nodes().await.map_err(|away| away.0) }).await;
+            View { tenant: (!caller.governs_daemon()).then(|| tenant.clone()), with_errors };
+        let (asker, figures) = (node.clone(), caller.view());
+        let roster = self.rosters.lock().unwrap().entry(figures.clone()).or_default().clone();
+        let nodes = roster.get(async move { asker.nodes(&figures).await.map_err(|away| away.0) }).await;
         self.recalled.get_or_init(|| node.compiler.history.recall(node.store(), self.start)).await;
-        let described = node.describe().await;
+        let mut described = node.describe(&caller.view()).await;
+        described.stats.get_or_insert_default().expiring = node.access.expiring(caller);
         let history = SPANS.map(|(seconds, count)| {
             let (timeline, now) = (self.timeline.lock().unwrap(), node.started.elapsed());
             let buckets = timeline.buckets(now, self.totals(), Duration::from_secs(seconds), count);

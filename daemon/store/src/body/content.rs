@@ -67,6 +67,15 @@ impl Body {
         }
     }
 
+    /// All of it, for a caller that has looked at its size.
+    pub async fn bytes(&self) -> io::Result<Bytes> {
+        if let Some(bytes) = self.in_memory() {
+            return Ok(bytes.clone());
+        }
+        let (mut reader, mut bytes) = (self.reader()?, Vec::with_capacity(self.size as usize));
+        bulk(move || reader.read_to_end(&mut bytes).map(|_| bytes.into())).await
+    }
+
     /// Reading it may block.
     pub fn reader(&self) -> io::Result<Box<dyn Read + Send>> {
         Ok(match &self.place {

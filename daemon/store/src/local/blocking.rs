@@ -1,12 +1,8 @@
 //! Reads and changes of the local tier. Each may block.
 
 use super::{
-    catalog::{Catalog, IndexRow},
-    files::Files,
-    index::Index,
-    load::load,
-    memory::Memory,
-    migrate::OldIndex,
+    catalog::Catalog, files::Files, index::Index, load::load, memory::Memory, migrate::OldIndex,
+    row::IndexRow,
 };
 use crate::{
     clock::Clock,
@@ -15,6 +11,7 @@ use crate::{
     id::{EntryId, Tenant},
     record::{BlobRef, Record},
     seal::{self, damaged, is_damage},
+    shares::Shares,
 };
 use kiln_proto::Digest;
 use std::{
@@ -29,7 +26,7 @@ pub struct BlockingTier {
     pub files: Files,
     pub clock: Arc<dyn Clock>,
     pub faults: Counter,
-    pub max_bytes: u64,
+    pub shares: Shares,
     /// Never held across I/O, since every hit takes it.
     state: Mutex<State>,
     /// Held across each change, so that the files and the catalog change in one order.
@@ -52,9 +49,9 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl BlockingTier {
-    pub fn new(files: Files, clock: Arc<dyn Clock>, max_bytes: u64, max_memory: u64) -> BlockingTier {
+    pub fn new(files: Files, clock: Arc<dyn Clock>, shares: Shares, max_memory: u64) -> BlockingTier {
         BlockingTier {
-            index: Mutex::new(Index::new(files.disk.clone(), files.root.join("usage"), max_bytes)),
+            index: Mutex::new(Index::new(files.disk.clone(), files.root.join("usage"), shares.max_bytes)),
             state: Mutex::new(State { catalog: Catalog::default(), memory: Memory::new(max_memory) }),
             faults: Counter::default(),
             writer: Mutex::default(),
@@ -62,7 +59,7 @@ impl BlockingTier {
             is_closed: AtomicBool::new(false),
             files,
             clock,
-            max_bytes,
+            shares,
         }
     }
 
@@ -144,9 +141,13 @@ impl BlockingTier {
         let old = self.state().catalog.get(id).cloned();
         record.pinned = old.as_ref().is_some_and(|old| old.pinned);
         let (staged_record, bytes) = self.files.stage_record(id, &record)?;
-        let usage = IndexRow { shared, last_used: 0, ..IndexRow::of(&record, bytes) };
-        if usage.disk_bytes() > self.max_bytes {
-            return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it is larger than --max-size"));
+        let label = (self.files.label_of)(id.space, &record.content);
+        let usage = IndexRow { shared, last_used: self.clock.now(), ..IndexRow::of(&record, bytes, label) };
+        if usage.disk_bytes() > self.shares.limit(&id.tenant) {
+            return Err(io::Error::new(
+                io::ErrorKind::FileTooLarge,
+                "it is larger than --max-size or --tenant-size",
+            ));
         }
         if old.as_ref().is_some_and(|old| old.files != usage.files) {
             lock(&self.index).forget(id);
@@ -163,8 +164,8 @@ impl BlockingTier {
         }
 
         let mut state = self.state();
-        let unused = state.catalog.insert(id.clone(), usage);
-        state.catalog.touch(id, self.clock.now());
+        let unused = state.catalog.insert(id, usage);
+        state.catalog.mark_unsaved(id);
         if old.is_some() {
             state.memory.invalidate(id);
         }
@@ -186,8 +187,8 @@ impl BlockingTier {
         self.state().catalog.mark_unsaved(id);
         staged.commit(&self.files.entry_path(id))?;
         let mut state = self.state();
-        state.catalog.insert(id.clone(), IndexRow { pinned, record_bytes, ..usage });
-        state.catalog.touch(id, self.clock.now());
+        state.catalog.insert(id, IndexRow { pinned, record_bytes, last_used: self.clock.now(), ..usage });
+        state.catalog.mark_unsaved(id);
         Ok(true)
     }
 
@@ -233,8 +234,8 @@ impl BlockingTier {
     fn shrink(&self, writer: &Writer) {
         let next = || {
             let catalog = &mut self.state().catalog;
-            let id = catalog.next_to_evict(self.max_bytes)?;
-            catalog.stats_of(id.space).evictions += 1;
+            let id = catalog.next_to_evict(&self.shares)?;
+            catalog.stats_of(&id).evictions += 1;
             Some(id)
         };
         while let Some(id) = next() {

@@ -17,7 +17,7 @@
 use crate::{
     body::{self, Body},
     disk::{self, Cursor, Disk},
-    id::{EntryId, Tenant},
+    id::{EntryId, Space, Tenant},
     record::{BlobFile, BlobRef, MAX_RECORD_BYTES, Record},
     seal::{self, damaged, is_damage},
 };
@@ -38,6 +38,7 @@ pub const BLOBS: &str = "blobs";
 pub struct Files {
     pub disk: Arc<dyn Disk>,
     pub root: PathBuf,
+    pub label_of: fn(Space, &[u8]) -> String,
     /// Numbers the files in `scratch`.
     staged: AtomicU64,
 }
@@ -49,8 +50,8 @@ pub struct Staged<'a> {
 }
 
 impl Files {
-    pub fn new(disk: Arc<dyn Disk>, root: PathBuf) -> Files {
-        Files { disk, root, staged: AtomicU64::new(0) }
+    pub fn new(disk: Arc<dyn Disk>, root: PathBuf, label_of: fn(Space, &[u8]) -> String) -> Files {
+        Files { disk, root, label_of, staged: AtomicU64::new(0) }
     }
 
     fn path(&self, kind: &str, name: &str) -> PathBuf {

@@ -1,7 +1,7 @@
 //! The index on disk. It follows the catalog by up to a second, and the entries' files have the last word, so losing
 //! it costs only the order of use and the note of what was uploaded.
 
-use super::catalog::{IndexRow, ROW_BYTES};
+use super::row::{IndexRow, ROW_BYTES};
 use crate::{
     disk::{Disk, Table},
     id::EntryId,

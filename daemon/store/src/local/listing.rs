@@ -1,9 +1,12 @@
 //! Going through all of the local tier's entries.
 
-use super::tier::Local;
+use super::{blocking::BlockingTier, shelf::Position, tier::Local};
 use crate::id::{EntryId, Space, Tenant};
 use kiln_proto::Key;
-use std::io;
+use std::{
+    io,
+    sync::{Arc, Mutex},
+};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// How many entries all listings in progress may hold together, and how many may run however long they are.
@@ -18,7 +21,59 @@ pub struct Listing {
     _share: SemaphorePermit<'static>,
 }
 
+/// One tenant's entries, the most recently used first, in little memory however many there are. One that is used
+/// meanwhile may come early.
+pub struct Walk {
+    tier: Arc<BlockingTier>,
+    tenant: Tenant,
+    since: u64,
+    position: Arc<Mutex<Position>>,
+}
+
+pub struct Listed {
+    pub id: EntryId,
+    /// Microseconds since 1970.
+    pub last_used: u64,
+    pub disk_bytes: u64,
+    pub pinned: bool,
+}
+
+impl Walk {
+    /// Empty at the end.
+    pub fn next_page(&self, most: usize) -> Vec<Listed> {
+        let state = self.tier.state();
+        let (shelf, mut position) = (&state.catalog.shelves[&self.tenant], self.position.lock().unwrap());
+        let rows = std::iter::from_fn(|| shelf.step(&mut position, self.since)).take(most);
+        rows.map(|(id, row)| Listed {
+            id: id.clone(),
+            last_used: row.last_used,
+            disk_bytes: row.disk_bytes(),
+            pinned: row.pinned,
+        })
+        .collect()
+    }
+}
+
 impl Local {
+    /// Through the entries that have been used `since` that microsecond.
+    pub async fn walk(&self, tenant: &Tenant, since: u64) -> io::Result<Walk> {
+        self.load().await?;
+        let position = self.tier.state().catalog.shelves.entry(tenant.clone()).or_default().begin_walk();
+        Ok(Walk { tier: self.tier.clone(), tenant: tenant.clone(), since, position })
+    }
+
+    /// Those that have entries here.
+    pub fn tenants(&self) -> Vec<Tenant> {
+        let state = self.tier.state();
+        state
+            .catalog
+            .shelves
+            .iter()
+            .filter(|(_, shelf)| shelf.len() > 0)
+            .map(|(tenant, _)| tenant.clone())
+            .collect()
+    }
+
     /// The entries that are `wanted`. It fails with `WouldBlock` while other listings hold too much.
     pub async fn list(&self, wanted: impl Fn(&EntryId) -> bool) -> io::Result<Listing> {
         self.load().await?;
@@ -46,7 +101,10 @@ impl Local {
             return Vec::new();
         };
         let state = self.tier.state();
-        let ids = state.catalog.iter().map(|(id, _)| id).filter(|id| (first..=last).contains(&id.key));
-        ids.filter(|id| id.tenant == *tenant && spaces.contains(&id.space)).map(|id| id.key).take(2).collect()
+        let ids = state.catalog.shelves.get(tenant).into_iter().flat_map(|shelf| shelf.ids());
+        ids.filter(|id| (first..=last).contains(&id.key) && spaces.contains(&id.space))
+            .map(|id| id.key)
+            .take(2)
+            .collect()
     }
 }

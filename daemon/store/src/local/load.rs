@@ -1,10 +1,11 @@
 //! Filling the catalog from the index and the entries' files. No hit waits for this.
 
 use super::{
-    catalog::{Catalog, IndexRow},
+    catalog::Catalog,
     files::{ENTRIES, Files},
     index::Index,
     migrate::OldIndex,
+    row::IndexRow,
 };
 use crate::{counter::Counter, id::EntryId, seal::is_damage};
 use std::io;
@@ -41,16 +42,16 @@ pub fn load(files: &Files, index: &mut Index, old: &OldIndex, faults: &Counter) 
     }
     rows.into_keys().for_each(|without_file| catalog.mark_unsaved(&without_file));
     entries.sort_unstable_by_key(|(_, usage)| usage.last_used);
-    entries.into_iter().for_each(|(id, usage)| drop(catalog.insert(id, usage)));
+    entries.into_iter().for_each(|(id, usage)| drop(catalog.insert(&id, usage)));
     Ok(catalog)
 }
 
 /// For an entry that the index has missed.
 fn usage_from_file(files: &Files, id: &EntryId, faults: &Counter) -> io::Result<Option<IndexRow>> {
     match files.read_record(id) {
-        Ok(found) => {
-            Ok(found.map(|(record, bytes)| IndexRow::of(&record, bytes)).filter(IndexRow::is_plausible))
-        }
+        Ok(found) => Ok(found
+            .map(|(record, bytes)| IndexRow::of(&record, bytes, (files.label_of)(id.space, &record.content)))
+            .filter(IndexRow::is_plausible)),
         Err(error) if is_damage(&error) => {
             faults.add(1);
             tracing::warn!(%id, "dropping a damaged entry: {error}");

@@ -10,7 +10,7 @@
 //! for room to do it. The database goes only when all of its entries have files that outlast a power cut. A migration
 //! that is cut short thus starts again.
 
-use super::{catalog::IndexRow, files::Files};
+use super::{files::Files, row::IndexRow};
 use crate::{
     disk::Table,
     format1,
@@ -47,7 +47,7 @@ impl From<Usage1> for IndexRow {
         let files = Vec::from_iter((!blob.is_empty()).then_some(BlobFile { hash: blob, bytes: blob_bytes }));
         // As format 1 reckoned a record's space.
         let old_charge = Some(record_bytes.saturating_add(160).saturating_mul(4));
-        IndexRow { last_used, record_bytes, files, shared, pinned: false, old_charge }
+        IndexRow { last_used, record_bytes, files, shared, pinned: false, old_charge, label: String::new() }
     }
 }
 

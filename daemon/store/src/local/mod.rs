@@ -11,10 +11,12 @@ mod listing;
 mod load;
 mod memory;
 mod migrate;
+mod row;
+mod shelf;
 mod tier;
 mod transient;
 mod upkeep;
 
-pub use catalog::SpaceStats;
-pub use listing::Listing;
-pub use tier::{Local, LocalConfig, Stats, Verified};
+pub use listing::{Listed, Listing, Walk};
+pub use shelf::{LabelStats, SpaceStats, Usage};
+pub use tier::{Local, LocalConfig, Verified};

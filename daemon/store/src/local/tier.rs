@@ -1,20 +1,16 @@
 //! The local tier for async callers. Its failure policy is here, once: a read that fails is a miss, only a failed
 //! check of content drops an entry, and a write that fails is logged and counted.
 
-use super::{
-    blocking::BlockingTier,
-    catalog::{SpaceStats, Totals},
-    files::Files,
-    transient::SHARE_DIVISOR,
-};
+use super::{blocking::BlockingTier, files::Files, shelf::Usage, transient::SHARE_DIVISOR};
 use crate::{
     blocking::{blocking, bulk},
     body::Body,
     clock::Clock,
     disk::{self, Disk},
     entry::{Entry, Origin},
-    id::{EntryId, Space},
+    id::{EntryId, Space, Tenant},
     seal::{damaged, is_damage},
+    shares::Shares,
 };
 use bytes::Bytes;
 use kiln_proto::{CHUNK_BYTES, Digest};
@@ -35,8 +31,10 @@ const MAX_WRITERS: usize = 16;
 pub struct LocalConfig {
     /// [`crate::Folder::store`].
     pub root: PathBuf,
-    pub max_bytes: u64,
+    pub shares: Shares,
     pub max_memory: u64,
+    /// What to count an entry under in [`Usage::labels`], by its record. Empty for nothing.
+    pub label_of: fn(Space, &[u8]) -> String,
 }
 
 pub struct Local {
@@ -47,17 +45,6 @@ pub struct Local {
     /// So that a full disk is logged once, and not for each entry.
     was_full: AtomicBool,
     is_swept: AtomicBool,
-}
-
-pub struct Stats {
-    pub spaces: HashMap<Space, SpaceStats>,
-    /// Of blobs in files, as stored, but for those that only transient entries name.
-    pub blob_bytes: u64,
-    pub disk_bytes: u64,
-    /// Entries that no shared store has been sent.
-    pub unshared: u64,
-    /// Reads and writes that failed or found damage.
-    pub faults: u64,
 }
 
 pub enum Verified {
@@ -77,9 +64,9 @@ enum Effort {
 impl Local {
     /// It touches no file.
     pub fn new(config: LocalConfig, disk: Arc<dyn Disk>, clock: Arc<dyn Clock>) -> Local {
-        let LocalConfig { root, max_bytes, max_memory } = config;
+        let LocalConfig { root, shares, max_memory, label_of } = config;
         Local {
-            tier: Arc::new(BlockingTier::new(Files::new(disk, root), clock, max_bytes, max_memory)),
+            tier: Arc::new(BlockingTier::new(Files::new(disk, root, label_of), clock, shares, max_memory)),
             writers: Arc::new(Semaphore::new(MAX_WRITERS)),
             load_failure: Mutex::default(),
             was_full: AtomicBool::new(false),
@@ -97,7 +84,7 @@ impl Local {
             let (now, mut state) = (self.now(), self.tier.state());
             if let Some(entry) = state.memory.get(id) {
                 state.catalog.touch(id, now);
-                state.catalog.stats_of(id.space).memory_reads += 1;
+                state.catalog.stats_of(id).memory_reads += 1;
                 return Ok(Some(entry));
             }
             state.memory.generation()
@@ -109,7 +96,7 @@ impl Local {
         let Some(entry) = entry.map(Arc::new) else { return Ok(None) };
         let (now, mut state) = (self.now(), self.tier.state());
         state.catalog.touch(id, now);
-        state.catalog.stats_of(id.space).disk_reads += 1;
+        state.catalog.stats_of(id).disk_reads += 1;
         state.memory.keep(id, &entry, generation);
         Ok(Some(entry))
     }
@@ -226,9 +213,17 @@ impl Local {
         is_there
     }
 
-    /// The most disk space that transient entries take together. Past it, they make room for each other.
-    pub fn transient_room(&self) -> u64 {
-        self.tier.max_bytes / SHARE_DIVISOR
+    /// The most disk space that a tenant's transient entries take together. Past it, they make room for each other.
+    pub fn transient_room(&self, tenant: &Tenant) -> u64 {
+        self.tier.shares.limit(tenant) / SHARE_DIVISOR
+    }
+
+    pub fn shares(&self) -> &Shares {
+        &self.tier.shares
+    }
+
+    pub(crate) fn count_download(&self, id: &EntryId) {
+        self.tier.state().catalog.stats_of(id).shared_reads += 1;
     }
 
     pub(crate) fn lacks(&self, id: &EntryId) -> bool {
@@ -244,16 +239,32 @@ impl Local {
         self.tier.state().catalog.set_shared(id, shared);
     }
 
-    /// The least recently used first.
+    /// Each tenant's least recently used first.
     pub(crate) fn unshared(&self) -> Vec<EntryId> {
-        let catalog = &self.tier.state().catalog;
-        let unshared = catalog.iter().filter(|(_, usage)| !usage.shared).map(|(id, _)| id.clone());
-        unshared.take(catalog.totals.unshared as usize).collect()
+        let state = self.tier.state();
+        let unshared = state.catalog.shelves.values().flat_map(|shelf| {
+            shelf.iter().filter(|(_, row)| !row.shared).take(shelf.usage.unshared as usize)
+        });
+        unshared.map(|(id, _)| id.clone()).collect()
     }
 
-    pub fn stats(&self) -> Stats {
-        let Totals { spaces, blob_bytes, disk_bytes, unshared } = self.tier.state().catalog.totals.clone();
-        Stats { spaces, blob_bytes, disk_bytes, unshared, faults: self.tier.faults.get() }
+    /// Of all tenants together, without labels.
+    pub fn stats(&self) -> Usage {
+        let mut total = Usage::default();
+        self.tier.state().catalog.shelves.values().for_each(|shelf| total.add(&shelf.usage));
+        total
+    }
+
+    /// Of each tenant that is `wanted`, and has used this store.
+    pub fn stats_by_tenant(&self, wanted: impl Fn(&Tenant) -> bool) -> HashMap<Tenant, Usage> {
+        let state = self.tier.state();
+        let shelves = state.catalog.shelves.iter().filter(|(tenant, _)| wanted(tenant));
+        shelves.map(|(tenant, shelf)| (tenant.clone(), shelf.usage.clone())).collect()
+    }
+
+    /// Reads and writes that failed or found damage.
+    pub fn faults(&self) -> u64 {
+        self.tier.faults.get()
     }
 
     /// Why nothing is being stored just now, if that is so.

@@ -1,10 +1,10 @@
-//! The entries of [`Rule::Transient`] spaces, as a part of the catalog with an order of use and a limit of its own.
+//! The entries of [`Rule::Transient`] spaces, as a part of a shelf with an order of use and a limit of its own.
 
-use super::catalog::IndexRow;
+use super::row::IndexRow;
 use crate::id::{EntryId, Rule};
 use hashlink::LinkedHashMap;
 
-/// Together they take at most this part of `--max-size`.
+/// A tenant's take at most this part of its limit together.
 pub const SHARE_DIVISOR: u64 = 8;
 
 #[derive(Default)]
@@ -33,7 +33,7 @@ impl Transient {
         self.disk_bytes -= self.entries.remove(id).unwrap_or(0);
     }
 
-    /// The least recently used, while they take more than their share of a store of `max_bytes`.
+    /// The least recently used, while they take more than their part of `max_bytes`.
     pub fn next_to_evict(&self, max_bytes: u64) -> Option<EntryId> {
         let (id, _) = self.entries.front().filter(|_| self.disk_bytes > max_bytes / SHARE_DIVISOR)?;
         Some(id.clone())

@@ -89,6 +89,7 @@ impl BlockingTier {
         }
         match self.old_index.record(&self.files, id) {
             Ok(Some(record)) => {
+                self.state().catalog.set_label(id, (self.files.label_of)(id.space, &record.content));
                 return self.files.stage_record(id, &record)?.0.commit(&self.files.entry_path(id));
             }
             Err(error) if !is_damage(&error) => return Err(error),

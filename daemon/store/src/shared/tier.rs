@@ -32,8 +32,6 @@ pub struct Shared {
     pub bucket: Bucket,
     /// The most that this node downloads for one entry of a space.
     max_size: Box<dyn Fn(Space) -> u64 + Send + Sync>,
-    /// Artifacts and groups that were read.
-    pub downloads: Counter,
     /// Entries that were found damaged or unreadable.
     pub faults: Counter,
 }
@@ -56,12 +54,7 @@ impl From<Away> for WriteError {
 
 impl Shared {
     pub fn new(bucket: Bucket, max_size: impl Fn(Space) -> u64 + Send + Sync + 'static) -> Shared {
-        Shared {
-            bucket,
-            max_size: Box::new(max_size),
-            downloads: Counter::default(),
-            faults: Counter::default(),
-        }
+        Shared { bucket, max_size: Box::new(max_size), faults: Counter::default() }
     }
 
     /// Keeps in touch with the store, and finds out early what it lacks.
@@ -132,7 +125,6 @@ impl Shared {
         };
         let blobs: Vec<_> =
             stream::iter(record.blobs).map(read).buffered(PARALLEL_TRANSFERS).try_collect().await?;
-        self.downloads.add([format1::ARTIFACTS, format1::GROUPS].contains(&id.space).into());
         Ok(Entry { record: record.content, blobs, origin: record.origin })
     }
 

@@ -79,7 +79,7 @@ async fn a_record_under_another_name_is_a_miss() {
     let mut paths = machine.files("entries");
     paths.sort();
     fs::copy(&paths[0], &paths[1]).unwrap();
-    assert_eq!((content(&store, &id(SAME, 2)).await, store.local.stats().faults), (None, 1));
+    assert_eq!((content(&store, &id(SAME, 2)).await, store.local.faults()), (None, 1));
 }
 
 /// As a bug or another release could leave it.

@@ -200,7 +200,7 @@ async fn after_ten_times_its_size_has_been_written_the_folder_is_within_a_quarte
         }
     }
     assert!(LIMIT * 3 / 4 < most && most <= LIMIT * 5 / 4, "it took up to {most} bytes");
-    assert_eq!(store.local.stats().faults, 0);
+    assert_eq!(store.local.faults(), 0);
 }
 
 /// Stores of format 2 are on users' disks, so these bytes may never change.

@@ -133,7 +133,7 @@ async fn it_keeps_the_records_the_order_of_use_and_what_was_uploaded() {
     let store = machine.open(LARGE);
     let listed = store.local.list(|_| true).await.unwrap().entries;
     assert_eq!(listed, Vec::from_iter(entries.iter().map(|(id, _)| id.clone()).rev().zip([10, 20, 30, 40])));
-    assert_eq!((store.local.stats().unshared, store.local.stats().faults), (3, 0));
+    assert_eq!((store.local.stats().unshared, store.local.faults()), (3, 0));
     let (id, bytes) = &entries[0];
     assert_eq!(store.record(id).await.unwrap(), record(id.key, bytes));
 }

@@ -57,9 +57,14 @@ impl Machine {
     }
 
     pub fn open_with(&self, max_bytes: u64, max_memory: u64, shared: Option<Arc<Shared>>) -> Store {
+        self.open_for(max_bytes.into(), max_memory, shared)
+    }
+
+    pub fn open_for(&self, shares: Shares, max_memory: u64, shared: Option<Arc<Shared>>) -> Store {
+        let label_of = |space: Space, _: &[u8]| space.name().into();
         // As `Folder::open` does.
         disk::remove(&self.path("scratch")).unwrap();
-        let config = LocalConfig { root: self.folder.path().into(), max_bytes, max_memory };
+        let config = LocalConfig { root: self.folder.path().into(), shares, max_memory, label_of };
         Store::new("node".into(), Local::new(config, self.disk.clone(), self.clock.clone()), shared)
     }
 
