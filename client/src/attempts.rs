@@ -28,6 +28,8 @@ const MAX_RETRIES: u32 = 20;
 pub enum Scope {
     /// All give the same answer.
     Any,
+    /// Any of them will do, but not the user's own daemon.
+    Named,
     /// Any that has the entry will do, but only the first can say that there is none.
     Holder,
     /// The call is about the first one's own cache or state.
@@ -132,12 +134,13 @@ impl<'a> Attempts<'a> {
     async fn named_link(&mut self) -> Result<Option<Link>, Error> {
         let Config { servers: addresses, no_fallback, credentials, .. } = &self.connector.config;
         let mut servers = self.connector.servers.lock().await;
-        let is_pinned = self.scope == Scope::First;
+        let (is_pinned, no_fallback) =
+            (self.scope == Scope::First, *no_fallback || self.scope == Scope::Named);
         let eligible = if is_pinned { servers.len().min(1) } else { servers.len() };
         // With nothing to fall back on, a server that failed lately is still worth a try, as the last.
         let (good, avoided): (Vec<_>, Vec<_>) =
             (0..eligible).partition(|&index| servers[index].recent_failure().is_none());
-        for index in good.into_iter().chain(avoided.into_iter().filter(|_| *no_fallback || is_pinned)) {
+        for index in good.into_iter().chain(avoided.into_iter().filter(|_| no_fallback || is_pinned)) {
             if self.given_up[index].is_some() {
                 continue;
             }
@@ -163,7 +166,11 @@ impl<'a> Attempts<'a> {
             let errors = servers.iter().zip(&self.given_up);
             let errors = errors.filter_map(|(server, ours)| ours.as_ref().or(server.recent_failure()));
             let reasons: Vec<_> = errors.map(|error| error.message.as_str()).collect();
-            self.connector.announce_fallback(Error::new(Fault::Unavailable, reasons.join("; ")))?;
+            let error = Error::new(Fault::Unavailable, reasons.join("; "));
+            if no_fallback {
+                return Err(error);
+            }
+            self.connector.announce_fallback(error)?;
         }
         Ok(None)
     }

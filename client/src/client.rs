@@ -1,7 +1,7 @@
 //! The calls.
 
 use crate::{
-    Config, Error, Kind, Receipt, Request, Sink,
+    Config, Credentials, Error, Kind, Receipt, Request, Sink,
     attempts::{Attempts, Connector, Scope},
     bundle,
     connection::{self, Link},
@@ -36,6 +36,15 @@ impl Client {
     /// named, it asks the user's own daemon.
     pub fn pinned(&self) -> Client {
         Client { connector: self.connector.clone(), scope: Scope::First }
+    }
+
+    /// A client that asks any named server, but never the user's own daemon in their place.
+    pub fn without_fallback(&self) -> Client {
+        Client { connector: self.connector.clone(), scope: Scope::Named }
+    }
+
+    pub fn credentials(&self) -> &Credentials {
+        &self.connector.config.credentials
     }
 
     /// A whole key means the same everywhere, but a prefix may be another artifact's in another cache.

@@ -35,6 +35,8 @@ type Transport = InterceptedService<Channel, Bearer>;
 pub struct Link {
     pub rpc: KilnClient<Transport>,
     pub namespaces: NamespacesClient<Transport>,
+    /// For the services that few commands use.
+    pub transport: Transport,
     pub address: Address,
     /// Whether this is the user's own daemon, rather than a named server.
     pub own: bool,
@@ -145,8 +147,16 @@ pub async fn connect(address: &Address, own: bool, credentials: &Credentials) ->
     })?;
     let channel = InterceptedService::new(channel, bearer);
     let namespaces = NamespacesClient::new(channel.clone()).max_decoding_message_size(MAX_RESPONSE_BYTES);
-    let rpc = KilnClient::new(channel).max_decoding_message_size(MAX_RESPONSE_BYTES);
-    Ok(Link { rpc, namespaces, address: address.clone(), own, identity: Arc::default(), tls })
+    let rpc = KilnClient::new(channel.clone()).max_decoding_message_size(MAX_RESPONSE_BYTES);
+    Ok(Link {
+        rpc,
+        namespaces,
+        transport: channel,
+        address: address.clone(),
+        own,
+        identity: Arc::default(),
+        tls,
+    })
 }
 
 /// `connector`, with a watchdog on each connection that it makes.

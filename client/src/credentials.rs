@@ -2,7 +2,10 @@
 
 use crate::Error;
 use kiln_proto::Fault;
-use std::{env, path::PathBuf};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 use tonic::{Request, Status, metadata::AsciiMetadataValue, service::Interceptor};
 
 /// No file is read until an `https://` address is used.
@@ -41,6 +44,16 @@ impl Credentials {
     /// PEM files of a certificate and its private key, for servers that ask for one.
     pub fn certificate(self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Credentials {
         Credentials { certificate: Some(certificate.into()), key: Some(key.into()), ..self }
+    }
+
+    /// The token, for handing on to another program.
+    pub fn secret(&self) -> Option<&str> {
+        self.token.as_deref()
+    }
+
+    /// The authorities, the certificate and its key.
+    pub fn tls_files(&self) -> [Option<&Path>; 3] {
+        [&self.authorities, &self.certificate, &self.key].map(Option::as_deref)
     }
 
     pub(crate) fn bearer(&self) -> Result<Bearer, Error> {

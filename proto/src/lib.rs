@@ -58,6 +58,9 @@ pub const MAX_CHUNKS_PER_MESSAGE: usize = 1 << 16;
 /// The longest module that any server takes.
 pub const MAX_INPUT_BYTES: u64 = 2 << 30;
 
+/// A Redis password that stands for none, since clients send no user's name without one.
+pub const NO_TOKEN: &str = "none";
+
 /// The version of the manifest's format.
 pub const MANIFEST_FORMAT: u32 = 1;
 

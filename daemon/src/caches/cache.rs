@@ -175,7 +175,9 @@ impl<'a> Writer<'a> {
     /// For a body that is about to come. `size` is what the client has announced, if anything.
     pub fn begin(self, size: Option<u64>) -> Result<Upload<'a>, Failure> {
         let caches = &self.0.caches;
-        let place = caches.check_size(size.unwrap_or(0)).and_then(|()| caches.queue.enter(&self.0.caller.principal().tenant));
+        let place = caches
+            .check_size(size.unwrap_or(0))
+            .and_then(|()| caches.queue.enter(&self.0.caller.principal().tenant));
         Ok(Upload { cache: self.0, _place: place.inspect_err(|_| self.0.counted().refusals.add(1))? })
     }
 

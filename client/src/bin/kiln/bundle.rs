@@ -86,8 +86,11 @@ fn open(path: &Path) -> io::Result<File> {
 
 fn summarize(verb: &str, contents: &v1::BundleContents) -> Exit {
     if io::stderr().is_terminal() {
-        let v1::BundleContents { artifacts, groups, bytes, .. } = *contents;
-        terminal::report(&format!("{verb} {artifacts} artifacts and {groups} groups, {}", ByteSize(bytes)));
+        let v1::BundleContents { artifacts, groups, values, blobs, bytes, .. } = *contents;
+        let (others, size) = (values + blobs, ByteSize(bytes));
+        terminal::report(&format!(
+            "{verb} {artifacts} artifacts, {groups} groups and {others} entries of other tools, {size}"
+        ));
     }
     Ok(0)
 }

@@ -1,11 +1,14 @@
 //! The `kiln` command. Each subcommand has a file of its own.
 
 mod arguments;
+mod breakdown;
 mod bundle;
 mod check;
 mod compile;
 mod completions;
+mod dir;
 mod doctor;
+mod env;
 mod evict;
 mod exec;
 mod explain;
@@ -72,6 +75,11 @@ enum Command {
     Run(Box<run::Args>),
     /// Run a deterministic command once for the whole fleet, and replay its outputs
     Exec(exec::Args),
+    /// Save a folder in the cache, or restore one, for tools that only know a folder
+    #[command(subcommand)]
+    Dir(dir::Args),
+    /// Print the settings that point other tools' caches at the daemon
+    Env(env::Args),
     /// Get a stored artifact by its key
     Fetch(fetch::Args),
     /// Print a stored artifact's manifest
@@ -150,6 +158,8 @@ async fn run(cli: Cli) -> Exit {
         Command::Compile(args) => apart(|| compile::run(client, args)).await,
         Command::Run(args) => apart(|| run::run(client, *args)).await,
         Command::Exec(args) => apart(|| exec::run(client, args, cli.no_fallback)).await,
+        Command::Dir(args) => apart(|| dir::run(client, args)).await,
+        Command::Env(args) => apart(|| env::run(client, args)).await,
         Command::Fetch(args) => apart(|| fetch::run(client, args)).await,
         Command::Show(args) => apart(|| show::run(client, args)).await,
         Command::List(args) => apart(|| list::run(client, args)).await,

@@ -1,6 +1,6 @@
 //! `kiln stats`: the daemon's counters, or those of every node of its fleet.
 
-use crate::{Exit, terminal};
+use crate::{Exit, breakdown::Breakdown, terminal};
 use bytesize::ByteSize;
 use kiln::{Client, v1};
 use serde_json::{Map, Value, json};
@@ -22,7 +22,7 @@ pub async fn run(client: &Client, args: Args) -> Exit {
         return terminal::print(&if args.json {
             terminal::json_line(&fleet_json(&nodes))
         } else {
-            fleet_table(&nodes)
+            fleet_table(&nodes) + &Breakdown::of(nodes.iter().flat_map(|node| &node.stats)).tables()
         });
     }
     let stats = client.stats().await?;
@@ -48,13 +48,19 @@ pub async fn run(client: &Client, args: Args) -> Exit {
                 stats.groups_stored, stats.group_leases, stats.group_waiters
             ),
         ),
-        ("evictions", stats.evictions.to_string()),
+        ("evictions", format!("{} to make room, {} on request", stats.evictions, stats.removals)),
         ("store faults", stats.store_faults.to_string()),
         ("workers", format!("{} ({} busy)", stats.workers, stats.busy_workers)),
         ("queued", format!("{} ({} turned away)", stats.queued, stats.refusals)),
     ];
     let rows = rows.into_iter().map(|(name, value)| [name.into(), value]);
-    terminal::print(&terminal::table(rows.chain(fleet_rows(&stats))))
+    // These are of all tenants together, and so not given to one.
+    let is_shown = |[name, _]: &[String; 2]| {
+        stats.tenant.is_empty() || !["store faults", "workers", "queued"].contains(&name.as_str())
+    };
+    let tenant = (!stats.tenant.is_empty()).then(|| ["tenant".into(), stats.tenant.clone()]);
+    let rows = tenant.into_iter().chain(rows.filter(is_shown)).chain(fleet_rows(&stats));
+    terminal::print(&(terminal::table(rows) + &Breakdown::of([&stats]).tables()))
 }
 
 /// How the daemon stands with the shared store and with NATS, where it has them.
@@ -91,6 +97,8 @@ fn fleet_json(nodes: &[v1::Node]) -> Value {
             };
         }
     }
+    let Breakdown { tenants, namespaces } = Breakdown::of(nodes.iter().flat_map(|node| &node.stats));
+    sums.extend([("tenants".into(), json!(tenants)), ("namespaces".into(), json!(namespaces))]);
     sums.insert("nodes".into(), json!(nodes));
     sums.into()
 }

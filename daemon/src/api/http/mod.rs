@@ -3,8 +3,8 @@
 //! A request only counts itself and, if it compiles, leaves a note. All that takes longer, such as finding the reason
 //! for a miss, is done for whoever looks.
 
-mod compiles;
 mod breakdown;
+mod compiles;
 mod gate;
 mod page;
 mod readings;

@@ -71,8 +71,7 @@ impl Status {
     pub async fn report(&self, caller: &Caller) -> Value {
         let (node, tenant) = (&self.node, &caller.principal().tenant);
         let with_errors = caller.check(Need::Admin).is_ok();
-        let view =
-            View { tenant: (!caller.governs_daemon()).then(|| tenant.clone()), with_errors };
+        let view = View { tenant: (!caller.governs_daemon()).then(|| tenant.clone()), with_errors };
         let (asker, figures) = (node.clone(), caller.view());
         let roster = self.rosters.lock().unwrap().entry(figures.clone()).or_default().clone();
         let nodes = roster.get(async move { asker.nodes(&figures).await.map_err(|away| away.0) }).await;

@@ -11,7 +11,7 @@ use crate::{
     node::Node,
 };
 use bytes::Bytes;
-use kiln_proto::{Failure, Fault, check_namespace};
+use kiln_proto::{Failure, Fault, NO_TOKEN, check_namespace};
 use std::{io, sync::Arc};
 use tokio::{
     io::{AsyncBufReadExt, BufReader, ReadHalf, WriteHalf},
@@ -144,13 +144,14 @@ impl Session {
         }
     }
 
-    /// The user's name is the namespace. An empty password is no token, for a client that only wants that.
+    /// The user's name is the namespace.
     pub fn log_in(&mut self, user: &[u8], password: &Bytes) -> Result<(), Trouble> {
         let namespace = match &*String::from_utf8_lossy(user) {
             "" | "default" => DEFAULT_NAMESPACE.to_owned(),
             name => name.to_owned(),
         };
-        let token = (!password.is_empty()).then(|| String::from_utf8_lossy(password).into_owned());
+        let token = (!password.is_empty() && password != NO_TOKEN)
+            .then(|| String::from_utf8_lossy(password).into_owned());
         let (peer, wrong) = (self.seat.peer(), |why: String| Trouble::Refused(format!("WRONGPASS {why}")));
         let caller = self.node.access.holder_of(token.as_deref(), peer);
         let caller = caller.map_err(|refusal| wrong(refusal.logged("AUTH", peer).summary))?;
