@@ -7,7 +7,7 @@ PYTEST := $(VENV)/pytest --numprocesses=auto
 PREFIX ?= $(HOME)/.local
 BINARIES := target/release
 
-.PHONY: bench bench-models demo fleet-demo test test-models test-upgrade check-deploy deb conformance fuzz lint install install-build-rules release debug setup test-setup
+.PHONY: bench bench-caches bench-models demo fleet-demo test test-models test-upgrade check-deploy deb conformance fuzz lint install install-build-rules release debug setup test-setup
 
 demo: release $(VENV)/.installed
 	scripts/demo.sh target/release
@@ -54,6 +54,11 @@ bench: release test-setup
 bench-models: release test-setup
 	$(MODELS)/python -m bench.models "$(or $(FOLDER),$(error say where the models are: make bench-models FOLDER=...))" $(ROWS)
 
+# Other tools' caches beside Redis, nginx and the tools' own local ones. ROWS picks some groups of rows.
+bench-caches: release test-setup
+	scripts/cache-clients.sh --bench
+	$(VENV)/python -m bench.caches $(ROWS)
+
 lint: test-setup
 	cargo fmt --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
@@ -89,6 +94,7 @@ test-setup: $(VENV)/.installed
 	scripts/build-tools.sh
 	scripts/fleet-servers.sh
 	scripts/python-tools.sh
+	scripts/cache-clients.sh
 
 $(VENV)/.installed: scripts/requirements.txt | setup
 	python3 -m venv target/venv
