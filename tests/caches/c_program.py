@@ -1,9 +1,11 @@
 """What ccache and sccache compile."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 from harness import tool
 from projects import run, write
+from servers import wait_until
 
 SOURCES = {"main.c": '#include "value.h"\nint main(void) {\n  int unused;\n  return VALUE;\n}\n'}
 
@@ -18,3 +20,21 @@ def compile_with(launcher, folder, variables, value):
     said = run([launcher, *gcc, "cached.o"], folder, variables)
     assert run([*gcc, "plain.o"], folder, {}) in said and "unused" in said
     tool("cmp", folder / "cached.o", folder / "plain.o")
+
+
+def overlap(site, nodes, build):
+    """Gives what `build(node, variables)` does on each node, with the first in gcc's assembler until the other asks."""
+    folder = site.empty_folder()
+    script = f"touch {folder}/started; until [ -e {folder}/go ]; do sleep 0.05; done"
+    write(folder, {"as": f'#!/bin/sh\n{script}\nexec /usr/bin/as "$@"\n'})
+    (folder / "as").chmod(0o755)
+    variables = {"PATH": f"{folder}:{os.environ['PATH']}"}
+    with ThreadPoolExecutor() as pool:
+        try:
+            first = pool.submit(build, nodes[0], variables)
+            wait_until("the first compiles", (folder / "started").exists)
+            second = pool.submit(build, nodes[1], variables)
+            wait_until("the second waits", lambda: nodes[1].count("waiting") == 1)
+        finally:
+            (folder / "go").touch()
+        return first.result(), second.result()

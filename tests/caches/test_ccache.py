@@ -1,7 +1,7 @@
 """ccache's remote storage. Every compile has an empty local cache, and ccache's own counters say what happened."""
 
 import pytest
-from c_program import compile_with
+from c_program import compile_with, overlap
 from nodes import CLIENTS, TROUBLES, before_and_after_kill
 from projects import run
 
@@ -45,6 +45,12 @@ def test_a_manifest_grows_with_each_version_of_a_header(site, build, way):
     node = site.node("ccache")
     settings = WAYS[way](node, node.token)
     assert [build(settings, value) for value in (1, 2, 1, 2)] == [{"cache_miss"}] * 2 + [{"direct_cache_hit"}] * 2
+
+
+@pytest.mark.parametrize("way", ["http", "redis"])
+def test_a_second_asker_waits_for_the_first(site, build, way):
+    built = overlap(site, site.two_nodes("ccache"), lambda node, more: build(WAYS[way](node, node.token) | more))
+    assert built == ({"cache_miss"}, {"direct_cache_hit"})
 
 
 @pytest.mark.parametrize("trouble", TROUBLES)

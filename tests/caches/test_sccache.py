@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from c_program import compile_with
+from c_program import compile_with, overlap
 from nodes import CLIENTS, before_and_after_kill
 from projects import run, write
 from servers import succeeds, wait_until
@@ -74,6 +74,11 @@ def test_it_compiles_on_with(site, machine, way, trouble):
     refused = machine(node.settings_with(trouble, WAYS[way]))
     assert [refused.build(1), refused.build(2)] == [trouble == "read-only token", False]
     assert node.count("writes") == writes
+
+
+def test_a_second_asker_waits_for_the_first(site, machine):
+    hits = overlap(site, site.two_nodes("sccache"), lambda node, more: machine(node.env("sccache") | more).build())
+    assert hits == (False, True)
 
 
 def test_it_compiles_on_when_the_server_goes_away(site, machine):
