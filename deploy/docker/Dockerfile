@@ -21,7 +21,8 @@ RUN apt-get update \
  && useradd --uid 10001 --gid kiln --no-create-home --home-dir /nonexistent --shell /usr/sbin/nologin kiln \
  && install -d -m 700 -o kiln -g kiln /var/cache/kiln /var/lib/kiln
 ENV KILN_DIR=/var/cache/kiln
-EXPOSE 7070 7071
+# By convention: --listen, --http, --cache-http and --cache-redis.
+EXPOSE 7070 7071 7072 7073
 ENTRYPOINT ["kilnd"]
 
 FROM common AS cache

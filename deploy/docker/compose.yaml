@@ -45,8 +45,16 @@ services:
     image: kiln-cache
     build: { context: ../.., dockerfile: deploy/docker/Dockerfile, target: cache }
     # There are no tokens, so the ports are published on loopback alone, and callers may only compile.
-    command: [--workers=0, "--listen=0.0.0.0:7070", "--http=0.0.0.0:7071", --allow-unauthenticated, --without-token=compile]
-    ports: ["127.0.0.1:7070:7070", "127.0.0.1:7071:7071"]
+    # To let every user of this machine fill other tools' caches too, set KILN_WITHOUT_TOKEN='compile,write:*'.
+    command:
+      - --workers=0
+      - --listen=0.0.0.0:7070
+      - --http=0.0.0.0:7071
+      - --cache-http=0.0.0.0:7072
+      - --cache-redis=0.0.0.0:7073
+      - --allow-unauthenticated
+      - --without-token=${KILN_WITHOUT_TOKEN:-compile}
+    ports: ["127.0.0.1:7070:7070", "127.0.0.1:7071:7071", "127.0.0.1:7072:7072", "127.0.0.1:7073:7073"]
     volumes: ["shared:/var/lib/kiln", "cache:/var/cache/kiln"]
     networks: [fleet, default]
 

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import socket
+import ssl
 import subprocess
 import time
 from contextlib import ExitStack
@@ -38,6 +40,37 @@ def compiles_and_hits(kiln, folder):
         assert outcomes(lines) == [outcome] * 4
 
 
+def on_loopback(settings):
+    """Moves the ports of other tools' caches to free ones on loopback. Gives the settings and those ports."""
+    ports = free_port(), free_port()
+    for usual, port in zip((7072, 7073), ports, strict=True):
+        settings = re.sub(rf"[0-9.]+:{usual}", f"127.0.0.1:{port}", settings)
+    return settings, ports
+
+
+def stores_over_http(port, token=None, authority=None):
+    curl = ["curl", "-qfsS", f"{'https' if authority else 'http'}://127.0.0.1:{port}/files/key"]
+    curl += [*(["--cacert", authority] if authority else []), *(["--oauth2-bearer", token] if token else [])]
+    return succeeds(*curl, "--request", "PUT", "--data-binary", "value") and tool(*curl) == "value"
+
+
+def stores_over_redis(port, token=None, authority=None):
+    with ExitStack() as stack:
+        connection = stack.enter_context(socket.create_connection(("127.0.0.1", port), timeout=180))
+        if authority:
+            context = ssl.create_default_context(cafile=authority)
+            connection = stack.enter_context(context.wrap_socket(connection, server_hostname="127.0.0.1"))
+        replies = stack.enter_context(connection.makefile("rb"))
+        for words in [*([["AUTH", token]] if token else []), ["SET", "key", "value"], ["GET", "key"]]:
+            connection.sendall(f"*{len(words)}\r\n{''.join(map(bulk_string, words))}".encode())
+            reply = replies.readline()
+        return reply == b"$5\r\n" and replies.readline() == b"value\r\n"
+
+
+def bulk_string(word):
+    return f"${len(word)}\r\n{word}\r\n"
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
@@ -69,7 +102,9 @@ class Servers(ExitStack):
         return [f"--nats=nats://127.0.0.1:{port}", f"--shared-store=file://{self.folder}/shared", "--fleet-timeout=60"]
 
     def token(self, may):
-        return tool(BINARIES / "kilnd", "token", may, "--may", may, "--tokens", self.folder / "tokens").strip()
+        return tool(
+            BINARIES / "kilnd", "token", re.sub(r"\W", "-", may), "--may", may, "--tokens", self.folder / "tokens"
+        ).strip()
 
     def certificate(self):
         """Makes `cert` and `key`, for 127.0.0.1."""

@@ -5,7 +5,18 @@ import os
 import shutil
 
 from harness import BINARIES, tool
-from servers import DATA, DEPLOY, FOUR_TARGETS, TOOLS, compiles_and_hits, outcomes, wait_until_joined
+from servers import (
+    DATA,
+    DEPLOY,
+    FOUR_TARGETS,
+    TOOLS,
+    compiles_and_hits,
+    on_loopback,
+    outcomes,
+    stores_over_http,
+    stores_over_redis,
+    wait_until_joined,
+)
 
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
 
@@ -16,16 +27,37 @@ def mirror(release):
     ]
 
 
-def test_the_compose_file_is_valid_and_its_commands_make_a_fleet_that_compiles(servers, tmp_path):
+def composed(*variables):
     compose = [TOOLS / "docker-compose", "--file", DEPLOY / "docker/compose.yaml", "--profile=monitoring"]
-    services = json.loads(tool(*compose, "config", "--format=json"))["services"]
+    return json.loads(tool("env", "--unset=KILN_WITHOUT_TOKEN", *variables, *compose, "config", "--format=json"))[
+        "services"
+    ]
+
+
+def start(servers, service, *more_flags):
+    """Runs a service's command on loopback. Gives a client, and the ports of other tools' caches."""
+    flags, ports = on_loopback(
+        " ".join(flag for flag in service["command"] if not flag.startswith(("--listen=", "--http=")))
+    )
+    return servers.kilnd(*flags.split(), *more_flags)[0], ports
+
+
+def test_the_compose_file_is_valid_and_its_commands_make_a_fleet_that_compiles(servers, tmp_path):
+    services = composed()
     assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {"127.0.0.1"}
     fleet = servers.fleet()
     for role in ["compile", "cache"]:
-        flags = [flag for flag in services[role]["command"] if not flag.startswith(("--listen=", "--http="))]
-        kiln, _ = servers.kilnd(f"--dir={role}", *flags, *fleet)
+        kiln, (http, redis) = start(servers, services[role], f"--dir={role}", *fleet)
         wait_until_joined(kiln)
     compiles_and_hits(kiln, tmp_path)
+    assert (stores_over_http(http), stores_over_redis(redis)) == (False, False)
+
+
+def test_one_variable_lets_callers_of_the_compose_file_fill_other_tools_caches(servers):
+    service = composed("KILN_WITHOUT_TOKEN=compile,write:*")["cache"]
+    assert {7072, 7073} < {port["target"] for port in service["ports"]}
+    _, (http, redis) = start(servers, service, "--dir=cache", *servers.fleet())
+    assert (stores_over_http(http), stores_over_redis(redis)) == (True, True)
 
 
 def test_both_images_build_on_a_bare_debian_and_the_package_compiles_there(package, tmp_path):

@@ -6,8 +6,20 @@ import subprocess
 import textwrap
 
 import pytest
+import tomllib
 from harness import BINARIES, tool
-from servers import DEPLOY, TOOLS, compiles_and_hits, free_port, succeeds, wait_until, wait_until_joined
+from servers import (
+    DEPLOY,
+    TOOLS,
+    compiles_and_hits,
+    free_port,
+    on_loopback,
+    stores_over_http,
+    stores_over_redis,
+    succeeds,
+    wait_until,
+    wait_until_joined,
+)
 
 CHART = DEPLOY / "helm/kiln"
 FLEET = ["--set=fleet.sharedStore=s3://bucket", "--set=fleet.nats={nats://nats}"]
@@ -15,10 +27,16 @@ OPEN = [*FLEET, "--set=access.allowUnauthenticated=true"]
 GUARDED = [*FLEET, "--set=access.tokens=none", "--set=access.tlsSecret=tls"]
 FULL = [*GUARDED, "--set=compile.autoscaling.enabled=true", "--set=credentials.variables.AWS_REGION=here"]
 FULL += ["--set=cache.existingSecret=reader", "--set=cache.volume.emptyDir.sizeLimit=20Gi"]
+TOOL_CACHES = ["--set=toolCaches.http.enabled=true", "--set=toolCaches.redis.enabled=true"]
+FULL += TOOL_CACHES
 
 
 def render(*values):
     return tool(TOOLS / "helm", "template", "kiln", CHART, *values)
+
+
+def config_of(role, manifests):
+    return textwrap.dedent(re.search(rf"  {role}\.toml: \|\n((?:    .*\n)+)", manifests)[1])
 
 
 @pytest.mark.parametrize(
@@ -72,8 +90,7 @@ def test_the_charts_config_files_make_a_fleet_that_compiles(servers, tmp_path):
     servers.certificate()
     fleet, manifests, nodes = servers.fleet(), render(*GUARDED), {}
     for role in ["compile", "cache"]:
-        config = re.search(rf"  {role}\.toml: \|\n((?:    .*\n)+)", manifests)[1]
-        (tmp_path / f"{role}.toml").write_text(textwrap.dedent(config))
+        (tmp_path / f"{role}.toml").write_text(config_of(role, manifests))
         files = [f"--config={role}.toml", f"--dir={role}", "--tokens=tokens", "--tls-cert=cert", "--tls-key=key"]
         kiln, url = servers.kilnd(*files, *fleet, scheme="https://")
         nodes[role] = [*client, *kiln]
@@ -82,3 +99,32 @@ def test_the_charts_config_files_make_a_fleet_that_compiles(servers, tmp_path):
             tool("curl", "-qfsS", "--cacert", tmp_path / "cert", url + probe)
     compiles_and_hits(nodes["cache"], tmp_path)
     assert [json.loads(tool(*kiln, "stats", "--json"))["compiles"] for kiln in nodes.values()] == [4, 0]
+
+
+def test_the_ports_of_other_tools_caches_are_closed_unless_asked_for():
+    assert not re.search("707[23]", render(*GUARDED))
+    manifests = render(*GUARDED, "--set=toolCaches.redis.enabled=true")
+    # Each of the two roles has it in its config file, its pod and its Service.
+    mentions = ['cache-redis = ["https://0.0.0.0:7073"]', "containerPort: 7073", "port: 7073, targetPort: cache-redis"]
+    assert [manifests.count(mention) for mention in [*mentions, "7072"]] == [2, 2, 2, 0]
+
+
+@pytest.mark.parametrize("plain", ["http", "redis"])
+def test_each_port_of_other_tools_caches_has_tls_unless_told_otherwise(servers, tmp_path, plain):
+    token = servers.token("write:*")
+    servers.certificate()
+    config, ports = on_loopback(
+        config_of("cache", render(*GUARDED, *TOOL_CACHES, f"--set=toolCaches.{plain}.tls=false"))
+    )
+    (tmp_path / "cache.toml").write_text(config)
+    files = ["--config=cache.toml", "--dir=cache", "--tokens=tokens", "--tls-cert=cert", "--tls-key=key"]
+    servers.kilnd(*files, *servers.fleet(), scheme="https://")
+    for name, stores, port in zip(["http", "redis"], [stores_over_http, stores_over_redis], ports, strict=True):
+        authority = None if name == plain else tmp_path / "cert"
+        assert (stores(port, None, authority), stores(port, token, authority)) == (False, True), name
+
+
+def test_any_setting_reaches_the_config_file_with_its_type():
+    values = ["--set=config.tenant-size={a=1GiB,b=2GiB}", "--set=config.otlp-endpoint=http://collector:4318"]
+    config = tomllib.loads(config_of("compile", render(*GUARDED, *values)))
+    assert (config["tenant-size"], config["otlp-endpoint"]) == (["a=1GiB", "b=2GiB"], "http://collector:4318")

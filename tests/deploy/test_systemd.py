@@ -5,15 +5,16 @@ import subprocess
 from pathlib import Path
 
 from harness import BINARIES, ROOT, tool
-from servers import DEPLOY, compiles_and_hits
+from servers import DEPLOY, compiles_and_hits, on_loopback, stores_over_http, stores_over_redis
 
 UNIT = DEPLOY / "systemd/kilnd.service"
+CONFIG = DEPLOY / "systemd/kilnd.toml"
 
 
-def start_under(unit, servers):
+def start_under(unit, servers, config=CONFIG):
     (servers.folder / "tokens").touch()
     filters = ["/usr/bin/python3", Path(__file__).with_name("as_the_unit.py"), unit]
-    flags = [f"--config={DEPLOY}/systemd/kilnd.toml", "--dir=cache", "--tokens=tokens"]
+    flags = [f"--config={config}", "--dir=cache", "--tokens=tokens"]
     kiln, url = servers.kilnd(*flags, through=filters)
     return kiln, json.loads(tool("curl", "-qfsS", f"{url}/status.json"))["unconfined"]
 
@@ -38,6 +39,17 @@ def test_the_unit_allows_every_call_that_the_daemon_and_its_workers_make(servers
     assert json.loads(tool(*kiln, "stats", "--json"))["crashes"] == 0
     # The config file lets local users compile, and no more.
     assert "admin" in subprocess.run([*kiln, "stop"], capture_output=True, text=True).stderr
+
+
+def test_two_lines_of_the_config_file_open_the_ports_of_other_tools_caches(servers, tmp_path):
+    unit, config, token = tmp_path / UNIT.name, tmp_path / CONFIG.name, servers.token("write:*")
+    unit.write_text(UNIT.read_text().replace("SystemCallErrorNumber=EPERM", ""))
+    assert "\ncache-" not in CONFIG.read_text()
+    settings, (http, redis) = on_loopback(CONFIG.read_text().replace("\n#cache-", "\ncache-"))
+    config.write_text(settings)
+    start_under(unit, servers, config)
+    assert (stores_over_http(http), stores_over_redis(redis)) == (False, False)
+    assert (stores_over_http(http, token), stores_over_redis(redis, token)) == (True, True)
 
 
 def test_workers_could_not_confine_themselves_if_the_unit_left_out_landlock(servers, tmp_path):

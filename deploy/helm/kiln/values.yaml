@@ -18,7 +18,15 @@ access:
   # In place of tokens: let every pod that can connect compile.
   allowUnauthenticated: false
 
-# More keys of kilnd's config file, for every node.
+# Ports for other tools' caches, on every node and both Services. Bazel's gRPC API needs none: it is on 7070.
+# They have TLS if access.tlsSecret is set, unless tls is false, as ccache and Triton need. Tokens then travel in clear text.
+toolCaches:
+  # HTTP and WebDAV, on 7072.
+  http: { enabled: false, tls: true }
+  # The Redis protocol, on 7073.
+  redis: { enabled: false, tls: true }
+
+# More keys of kilnd's config file, for every node, such as tenant-size: [research=20GiB] or otlp-endpoint.
 config:
   log-format: json
 

@@ -24,6 +24,19 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- if .Values.access.tlsSecret }}https://{{ end }}
 {{- end }}
 
+{{/* The open ports of other tools' caches, as a JSON list. Each name is also a key of kilnd's config file. */}}
+{{- define "kiln.toolCaches" -}}
+{{- $open := list }}
+{{- range $protocol, $port := dict "http" 7072 "redis" 7073 }}
+{{- $own := get $.Values.toolCaches $protocol }}
+{{- if $own.enabled }}
+{{- $scheme := ternary (include "kiln.scheme" $) "" $own.tls }}
+{{- $open = append $open (dict "name" (print "cache-" $protocol) "port" $port "scheme" $scheme) }}
+{{- end }}
+{{- end }}
+{{- toJson $open }}
+{{- end }}
+
 {{/* kilnd's config file. It takes a list of the root and a role. */}}
 {{- define "kiln.config" -}}
 {{- $root := first . }}{{ $role := last . }}{{ $values := $root.Values }}
@@ -32,6 +45,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- $config := dict "dir" "/var/cache/kiln/node" "shutdown-grace" $values.shutdownGrace }}
 {{- $_ := set $config "listen" (list (print $scheme "0.0.0.0:7070")) }}
 {{- $_ = set $config "http" (print $scheme "0.0.0.0:7071") }}
+{{- range include "kiln.toolCaches" $root | fromJsonArray }}
+{{- $_ = set $config .name (list (print .scheme "0.0.0.0:" .port)) }}
+{{- end }}
 {{- $_ = set $config "shared-store" (required "set fleet.sharedStore" $values.fleet.sharedStore) }}
 {{- if $values.fleet.nats }}
 {{- $_ = set $config "nats" $values.fleet.nats }}

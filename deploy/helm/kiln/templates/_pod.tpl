@@ -50,6 +50,9 @@ template:
         ports:
           - { name: grpc, containerPort: 7070 }
           - { name: http, containerPort: 7071 }
+          {{- range include "kiln.toolCaches" $root | fromJsonArray }}
+          - { name: {{ .name }}, containerPort: {{ .port }} }
+          {{- end }}
         startupProbe:
           httpGet: { path: /healthz, port: http, scheme: {{ $scheme }} }
           periodSeconds: 2

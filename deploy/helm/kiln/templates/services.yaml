@@ -13,4 +13,7 @@ spec:
   ports:
     - { name: api, port: 7070, targetPort: grpc }
     - { name: monitoring, port: 7071, targetPort: http }
+    {{- range include "kiln.toolCaches" $ | fromJsonArray }}
+    - { name: {{ .name }}, port: {{ .port }}, targetPort: {{ .name }} }
+    {{- end }}
 {{- end }}
