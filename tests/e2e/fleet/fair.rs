@@ -7,6 +7,7 @@ use crate::{
     fleet::{Fleet, PATIENT},
     gate::Gate,
     request,
+    servers::Server,
     tokens::{Tokens, client_with},
     total,
 };
@@ -95,7 +96,9 @@ fn in_a_fleet_a_miss_waits_for_about_one_job_of_a_flood_through_other_nodes() {
 
 #[test]
 fn two_tenants_with_one_module_run_two_jobs_and_write_as_themselves() {
-    let (mut fleet, tokens) = (Fleet::start(PATIENT), Tokens::new());
+    // The other tests show that NATS 2.10 allows a consumer for each lane.
+    let (mut fleet, tokens) = (Fleet::new(vec![Server::nats("nats-server-new", "")], PATIENT), Tokens::new());
+    fleet.start_servers();
     let (gate, keys) =
         (Gate::install(&mut fleet), ["default", "a", "b"].map(|tenant| tokens.add(tenant, &[])));
     let (maker, front) = (fleet.node(&tokens.flags("3")), fleet.node(&tokens.flags("0")));
