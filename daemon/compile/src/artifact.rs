@@ -9,7 +9,7 @@ use kiln_proto::{
     v1::{Diagnostic, Manifest, Outcome, Toolchain},
     worker,
 };
-use kiln_store::{Body, Entry, EntryId, Reach, Rule, Space, Store};
+use kiln_store::{Body, Entry, EntryId, Principal, Reach, Rule, Space, Store};
 use prost::Message;
 use std::{sync::Arc, time::Duration};
 
@@ -194,5 +194,19 @@ impl Value for Answer {
         let Alias { artifact, warnings } = Alias::read(&store.get(id, reach).await?.record)?;
         let artifact = Artifact::find(store, &EntryId::new(&id.tenant, ARTIFACTS, artifact), reach).await?;
         Some(Answer { artifact, warnings })
+    }
+
+    /// A tenant's own spelling of a module may name the artifact of another, whose entries it reads.
+    async fn find_for(reader: &Principal, store: &Store, id: &EntryId) -> Option<Answer> {
+        for tenant in reader.readable() {
+            if let Some(entry) = store.get(&id.of(tenant), Reach::Shared).await
+                && let Some(Alias { artifact, warnings }) = Alias::read(&entry.record)
+                && let id = EntryId::new(tenant, ARTIFACTS, artifact)
+                && let Some(artifact) = Artifact::find_for(reader, store, &id).await
+            {
+                return Some(Answer { artifact, warnings });
+            }
+        }
+        None
     }
 }

@@ -137,9 +137,9 @@ impl Compiler {
         let warnings: Vec<_> =
             reply.messages.iter().chain(artifact.warnings()).map(|m| map.locate(m)).collect();
         // Otherwise an artifact that is too large to store could still evict through its alias.
-        let entry = self
-            .store
-            .may_have(&id)
+        let entry = who
+            .readable()
+            .any(|tenant| self.store.may_have(&id.of(tenant)))
             .then(|| Alias { artifact: id.key, warnings: warnings.clone() }.into_entry(&origin));
         Ok(Made { result: Memoized { value: Answer { artifact, warnings }, outcome }, entry })
     }

@@ -58,18 +58,18 @@ impl Runner {
 
     /// Whatever queue the job came from, only the tools that are in its key may do it.
     async fn examine(&self, job: &CompileJob) -> Result<(Principal, Arc<Plan>, EntryId), Failure> {
-        let tenant = if job.tenant.is_empty() { Some(Tenant::default()) } else { Tenant::named(&job.tenant) };
-        let (Ok(recipe), Ok(digest), Some(tenant)) =
-            (Recipe::new(&job.build), job.input_digest.parse(), tenant)
+        let (Ok(recipe), Ok(digest), Some(who)) =
+            (Recipe::new(&job.build), job.input_digest.parse(), job.asker())
         else {
             return Err(self.unfit("is of a release that cannot read the job"));
         };
         let plan = Plan { source: Source::of(&job.build), ..self.compiler.plan(&recipe).await? };
-        let id = if job.is_unit { plan.unit_id(&tenant, digest) } else { plan.request_id(&tenant, digest) };
+        let tenant = &who.tenant;
+        let id = if job.is_unit { plan.unit_id(tenant, digest) } else { plan.request_id(tenant, digest) };
         if plan.tools.is_none() || id.key.to_string() != job.request_key {
             return Err(self.unfit("does not have the job's toolchain"));
         }
-        Ok((Principal { tenant, name: job.writer.clone(), also_reads: Vec::new() }, Arc::new(plan), id))
+        Ok((who, Arc::new(plan), id))
     }
 
     async fn build(

@@ -130,6 +130,10 @@ fn another_nodes_job_and_its_units_read_what_the_asker_may_read() {
     };
     let all = units_lowered(&main, &source);
     let mains = fleet.store.objects("v2/main/records").len();
+    let respelled = [&["// Another spelling.\n".into()], &source[..]].concat();
+    assert_eq!(units_lowered(&pull, &respelled), 0);
+    let jobs = maker.stat("jobs_pulled");
+    assert_eq!((units_lowered(&pull, &respelled), maker.stat("jobs_pulled")), (0, jobs));
     source[5] = modules::looping("f5", 500, None);
     assert_eq!([units_lowered(&pull, &source), units_lowered(&stranger, &source)], [1, all]);
     assert!(all > 1 && fleet.store.objects("v2/main/records").len() == mains);

@@ -15,7 +15,7 @@ use kiln_proto::{
     Failure, Family, Kind, Scope,
     v1::{self, Outcome},
 };
-use kiln_store::{Reach, StateFile, Store, Tenant, remote::Away};
+use kiln_store::{StateFile, Store, Tenant, remote::Away};
 use prost::Message;
 use std::{convert::Infallible, sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
@@ -102,6 +102,7 @@ impl Delegator {
             input_size: miss.input.size,
             tenant: miss.who.tenant.to_string(),
             writer: miss.who.name.clone(),
+            also_reads: miss.who.also_reads.iter().map(Tenant::to_string).collect(),
             is_unit: miss.id.space == UNITS,
             ..Default::default()
         };
@@ -125,7 +126,7 @@ impl Delegator {
                     break;
                 }
             };
-            if let Some(value) = T::find(&self.store, &miss.id, Reach::Shared).await {
+            if let Some(value) = T::find_for(&miss.who, &self.store, &miss.id).await {
                 return Ok(Memoized { value, outcome });
             }
             job.repair = true;

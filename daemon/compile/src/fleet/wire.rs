@@ -10,7 +10,7 @@
 use crate::{spans::TraceContext, workers::Limits};
 use kiln_cluster::NodeClass;
 use kiln_proto::{Digest, Family, Hasher, Key, Kind, v1};
-use kiln_store::{EntryId, Tenant};
+use kiln_store::{EntryId, Principal, Tenant};
 use prost::Message;
 
 /// Asks a node to resolve a request key, or to lower a unit. The module or the form is in the shared store.
@@ -39,8 +39,22 @@ pub struct CompileJob {
     /// Then `request_key` is the unit's key. Only nodes that have units have a toolchain that cuts modules.
     #[prost(bool, tag = "10")]
     pub is_unit: bool,
+    /// The other tenants whose entries the asker may read.
+    #[prost(string, repeated, tag = "11")]
+    pub also_reads: Vec<String>,
     #[prost(message, optional, tag = "12")]
     pub trace: Option<TraceContext>,
+}
+
+impl CompileJob {
+    /// `None` where a tenant's name cannot be read.
+    pub fn asker(&self) -> Option<Principal> {
+        Some(Principal {
+            tenant: if self.tenant.is_empty() { Tenant::default() } else { Tenant::named(&self.tenant)? },
+            name: self.writer.clone(),
+            also_reads: self.also_reads.iter().map(|name| Tenant::named(name)).collect::<Option<_>>()?,
+        })
+    }
 }
 
 /// The key of a request's job, and of its module in the shared store.
