@@ -12,7 +12,7 @@ use crate::{
     total,
 };
 use futures_util::future::try_join_all;
-use kiln::{Module, Request, Target};
+use kiln::{Kind, Module, Request, Target};
 use kiln_proto::v1::Outcome;
 use kiln_tests::{Daemon, Sandbox, modules, wait_until};
 use std::{
@@ -29,8 +29,9 @@ fn flood_size() -> u32 {
 fn ask(node: &Daemon, token: &str, target: &str, numbers: Range<u32>) -> JoinHandle<Vec<Outcome>> {
     let (client, target) = (client_with(node, token), Target::parse_here(target).unwrap());
     let one = async move |number| {
-        let request = Request::new(Module::new("k.ptx", modules::ptx(number)), target.clone());
-        client.compile(&request).await.map(|(compiled, _)| compiled.outcome)
+        let mut request = Request::new(Module::new("k.ptx", modules::ptx(number)), target.clone());
+        request.kind = Kind::Cubin;
+        client.compile(&request).await.map(|(receipt, _)| receipt.outcome)
     };
     thread::spawn(move || block_on(try_join_all(numbers.map(|number| one(number)))).unwrap())
 }

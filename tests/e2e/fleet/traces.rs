@@ -16,7 +16,7 @@ const COMPILE: &str = "kiln.v1.Kiln/Compile";
 
 /// Compiles within a caller's trace, and gives the number of units if that succeeds.
 fn compile_in(trace: &str, is_sampled: bool, node: &Daemon, token: &str, source: &str) -> Option<u32> {
-    let build = Some(Build { target: "cpu".into(), ..Default::default() });
+    let build = Some(Build { target: "cpu:x86-64".into(), ..Default::default() });
     let mut request = tonic::Request::new(CompileRequest { build, input: source.to_owned().into() });
     let parent = format!("00-{trace}-{CALLERS_SPAN}-0{}", u8::from(is_sampled));
     request.metadata_mut().insert("traceparent", parent.parse().unwrap());
@@ -85,10 +85,10 @@ fn a_callers_trace_goes_on_through_every_stage_on_both_nodes() {
         let keys = ["service.name", "kiln.tenant", "kiln.target", "kiln.outcome", "error.type"];
         Vec::from_iter(keys.iter().filter_map(|key| span.attributes.get(*key).cloned())).join(" ")
     };
-    assert_eq!(says(&hit, COMPILE), "kilnd team cpu hit");
+    assert_eq!(says(&hit, COMPILE), "kilnd team cpu:x86-64 hit");
     for name in [COMPILE, "job"] {
-        assert_eq!(says(&miss, name), "kilnd team cpu compiled");
-        assert_eq!(says(&failed, name), "kilnd team cpu failed input");
+        assert_eq!(says(&miss, name), "kilnd team cpu:x86-64 compiled");
+        assert_eq!(says(&failed, name), "kilnd team cpu:x86-64 failed input");
     }
     for export in collector.exports() {
         assert!(
