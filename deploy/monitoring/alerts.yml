@@ -85,3 +85,13 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} cannot reach the shared store."
+
+      - alert: KilnCredentialExpiring
+        # Nodes share their tokens, so there is one alert for each credential and not for each node.
+        expr: min by (job, kind, name) (kiln_credential_expiry_seconds) < 14 * 86400
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            The {{ $labels.kind }} {{ $labels.name }}
+            {{ if gt $value 0.0 }}expires in {{ $value | humanizeDuration }}{{ else }}has expired{{ end }}.

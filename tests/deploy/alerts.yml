@@ -17,6 +17,7 @@ tests:
       - { series: 'kiln_evictions_total{job="kiln", instance="a"}', values: 0+10x90 }
       - { series: 'kiln_store_entries{job="kiln", instance="a"}', values: 5000+0x90 }
       - { series: 'kiln_nats_up{job="kiln", instance="a"}', values: 1+0x87 0 0 0 }
+      - { series: 'kiln_credential_expiry_seconds{job="kiln", instance="a", kind="token", name="ci"}', values: 2000000-60x90 }
     promql_expr_test:
       - { expr: 'ALERTS{alertstate="firing"}', eval_time: 90m, exp_samples: [] }
 
@@ -38,7 +39,23 @@ tests:
       - { series: 'kiln_store_entries{job="kiln", instance="a"}', values: 50+0x90 }
       - { series: 'kiln_nats_up{job="kiln", instance="a"}', values: 0+0x90 }
       - { series: 'kiln_shared_store_up{job="kiln", instance="a"}', values: 0+0x90 }
+      - { series: 'kiln_credential_expiry_seconds{job="kiln", instance="a", kind="token", name="ci"}', values: 86400-60x90 }
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 90m
-        exp_samples: [{ labels: "{}", value: 12 }]
+        exp_samples: [{ labels: "{}", value: 13 }]
+
+  - name: a credential raises one alert for all nodes, also once it has expired
+    interval: 1m
+    input_series:
+      - { series: 'kiln_credential_expiry_seconds{job="kiln", instance="a", kind="token", name="ci"}', values: 87000-60x10 }
+      - { series: 'kiln_credential_expiry_seconds{job="kiln", instance="b", kind="token", name="ci"}', values: 87000-60x10 }
+      - { series: 'kiln_credential_expiry_seconds{job="kiln", instance="a", kind="certificate", name="cert.pem"}', values: 300-60x10 }
+    alert_rule_test:
+      - alertname: KilnCredentialExpiring
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { job: kiln, kind: token, name: ci, severity: warning }
+            exp_annotations: { summary: The token ci expires in 1d 0h 0m 0s. }
+          - exp_labels: { job: kiln, kind: certificate, name: cert.pem, severity: warning }
+            exp_annotations: { summary: The certificate cert.pem has expired. }

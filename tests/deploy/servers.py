@@ -101,10 +101,9 @@ class Servers(ExitStack):
         (self.folder / "shared").mkdir()
         return [f"--nats=nats://127.0.0.1:{port}", f"--shared-store=file://{self.folder}/shared", "--fleet-timeout=60"]
 
-    def token(self, may):
-        return tool(
-            BINARIES / "kilnd", "token", re.sub(r"\W", "-", may), "--may", may, "--tokens", self.folder / "tokens"
-        ).strip()
+    def token(self, may, *flags):
+        name = re.sub(r"\W", "-", may)
+        return tool(BINARIES / "kilnd", "token", name, "--may", may, *flags, "--tokens", self.folder / "tokens").strip()
 
     def certificate(self):
         """Makes `cert` and `key`, for 127.0.0.1."""

@@ -7,6 +7,8 @@ from pathlib import Path
 from harness import tool
 from servers import DEPLOY, TOOLS, compiles_and_hits, free_port, wait_until
 
+VARIABLES = {"$job": ".+", "$instance": ".+", "$tenant": ".+", "$__range": "1h", "$__rate_interval": "1h"}
+
 
 def test_the_alerts_fire_when_they_should():
     tool(TOOLS / "promtool", "check", "config", DEPLOY / "docker/prometheus.yml")
@@ -14,8 +16,8 @@ def test_the_alerts_fire_when_they_should():
 
 
 def test_prometheus_scrapes_with_a_token_and_has_data_for_every_panel(servers, tmp_path):
-    token, port = servers.token("compile"), free_port()
-    kiln, url = servers.kilnd("--dir=cache", "--tokens=tokens", *servers.fleet())
+    token, port = servers.token("admin", "--expires=90d"), free_port()
+    kiln, url = servers.kilnd("--dir=cache", "--tokens=tokens", "--tenant-size=default=1GiB", *servers.fleet())
     scrape = {"job_name": "kiln", "authorization": {"credentials": token}, "scrape_interval": "1s"}
     scrape["static_configs"] = [{"targets": [url.removeprefix("http://")]}]
     (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [scrape]}))
@@ -23,7 +25,7 @@ def test_prometheus_scrapes_with_a_token_and_has_data_for_every_panel(servers, t
     servers.start(TOOLS / "prometheus", *flags)
 
     def has_data(query):
-        for variable, value in {"$job": ".+", "$instance": ".+", "$__range": "1h", "$__rate_interval": "1h"}.items():
+        for variable, value in VARIABLES.items():
             query = query.replace(variable, value)
         ask = ["curl", "-qs", f"http://127.0.0.1:{port}/api/v1/query", "--data-urlencode", f"query={query}"]
         answer = subprocess.run(ask, capture_output=True, text=True).stdout
@@ -32,7 +34,10 @@ def test_prometheus_scrapes_with_a_token_and_has_data_for_every_panel(servers, t
 
     kiln = ["env", f"KILN_TOKEN={token}", *kiln]
     compiles_and_hits(kiln, tmp_path)
-    wait_until("the targets are scraped", lambda: has_data('kiln_requests_total{outcome="hit"} > 0'))
+    touch = [*kiln, "exec", "--in", tmp_path / "tokens", "--out", tmp_path / "out", "--", "touch", tmp_path / "out"]
+    tool(*touch)
+    wait_until("the targets are scraped", lambda: has_data("kiln_namespace_writes_total > 0"))
+    tool(*touch)
     tool(*kiln, "compile", DEPLOY.parent / "examples/softmax.mlir", "-t", "cpu", "-o", tmp_path / "k.o")
     for panel in json.loads((DEPLOY / "monitoring/dashboard.json").read_text())["panels"]:
         for target in panel["targets"]:

@@ -53,13 +53,19 @@ pub async fn explain(
     input: Body,
 ) -> Result<ExplainResponse, Failure> {
     let plan = Arc::new(Plan { source, ..compiler.plan(recipe).await? });
-    let (store, tenant) = (compiler.store.clone(), who.tenant.clone());
-    let known = store.get(&plan.request_id(&tenant, input.digest), Reach::Shared).await;
-    let known = known.and_then(|entry| Alias::read(&entry.record));
+    let (store, readable) = (compiler.store.clone(), Vec::from_iter(who.readable().cloned()));
+    let (request, mut known) = (recipe.request_key(input.digest, &plan.toolchain), None);
+    for tenant in &readable {
+        if known.is_none()
+            && let Some(entry) = store.get(&EntryId::new(tenant, REQUESTS, request), Reach::Shared).await
+        {
+            known = Alias::read(&entry.record);
+        }
+    }
     let _place = compiler.queue.enter(&who.tenant)?;
     let mut form = None;
     if known.is_none() && plan.tools.is_some() {
-        form = Some(Lowering::afresh(compiler, &plan, &tenant).canonicalize(input.clone()).await?.0);
+        form = Some(Lowering::afresh(compiler, &plan, &who.tenant).canonicalize(input.clone()).await?.0);
     }
     let canonical = form.as_ref().map(|form| form.digest);
     let key = known
@@ -67,10 +73,13 @@ pub async fn explain(
         .map(|alias| alias.artifact)
         .or(canonical.map(|form| recipe.artifact_key(form, &plan.toolchain)));
     let (mut response, lately) =
-        (ExplainResponse::default(), compiler.history.traces(&tenant, Instant::now()));
+        (ExplainResponse::default(), compiler.history.traces(&who.tenant, Instant::now()));
     if let Some(key) = key {
         response.key = key.to_string();
-        response.hit = store.record(&EntryId::new(&tenant, ARTIFACTS, key)).await.is_some();
+        for tenant in &readable {
+            response.hit =
+                response.hit || store.record(&EntryId::new(tenant, ARTIFACTS, key)).await.is_some();
+        }
         response.evicted =
             !response.hit && (known.is_some() || lately.iter().any(|then| then.key == response.key));
     }
@@ -81,14 +90,16 @@ pub async fn explain(
     if let Some(Canonical { form, .. }) = form {
         outline = compiler
             .workers
-            .run(Step::Outline, &plan, form, &Claim::of(&tenant))
+            .run(Step::Outline, &plan, form, &Claim::of(&who.tenant))
             .await?
             .reply
             .outline
             .unwrap_or_default();
     }
-    let listing =
-        store.local.list(|id| id.tenant == tenant && [REQUESTS, ARTIFACTS].contains(&id.space)).await?;
+    let listing = store
+        .local
+        .list(|id| readable.contains(&id.tenant) && [REQUESTS, ARTIFACTS].contains(&id.space))
+        .await?;
     blocking(move || {
         let (local, mut text) = (&store.local, Vec::new());
         input.reader()?.take(SEARCHED_BYTES).read_to_end(&mut text)?;
@@ -100,8 +111,9 @@ pub async fn explain(
         // The store does not say which files have hit.
         let of_this_file = lately.into_iter().filter(|then| then.file != 0 && then.file == asked.trace.file);
         let of_this_file = of_this_file.filter_map(|then| {
-            let id = EntryId::new(&tenant, ARTIFACTS, then.key.parse().ok()?);
-            local.record_blocking(&id).map(|(record, _)| (then, id, record))
+            let key = then.key.parse().ok()?;
+            let mut ids = readable.iter().map(|tenant| EntryId::new(tenant, ARTIFACTS, key));
+            ids.find_map(|id| local.record_blocking(&id).map(|(record, _)| (then.clone(), id, record)))
         });
         let stored = Trace::stored(local, listing.entries.iter().rev().map(|(id, _)| id), u64::MAX);
         let stored = stored.filter_map(|(id, then, record)| {

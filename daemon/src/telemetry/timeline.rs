@@ -1,69 +1,95 @@
 //! Requests over the last day, from samples of the counters. A request pays nothing for it.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{array, collections::VecDeque, time::Duration};
 
+/// It divides every step.
 pub const SAMPLE_PERIOD: Duration = Duration::from_secs(5);
 
-/// A day, and an hour more so that the oldest bucket has a start.
-const KEPT: Duration = Duration::from_secs(25 * 3600);
+/// Three spans of time, as seconds in a step and steps: ten minutes, two hours and a day.
+pub const SPANS: [(u64, u64); 3] = [(10, 60), (120, 60), (1200, 72)];
 
 /// Requests, hits and joins.
 pub type Counts = [u64; 3];
 
-/// Times count from the daemon's start.
+/// Times and steps count from the daemon's start, so that a finished step keeps its value.
 #[derive(Default)]
 pub struct Timeline {
-    /// Totals, the oldest first.
-    samples: VecDeque<(Duration, Counts)>,
+    /// The totals at the last sample.
+    sampled: Counts,
+    /// For each span, the steps that had requests, by number and the oldest first.
+    steps: [VecDeque<(u64, Counts)>; 3],
 }
 
 impl Timeline {
+    /// A period in which the totals have not changed needs no sample.
     pub fn sample(&mut self, now: Duration, totals: Counts) {
-        self.samples.push_back((now, totals));
-        while self.samples.front().is_some_and(|(then, _)| now.saturating_sub(*then) > KEPT) {
-            self.samples.pop_front();
+        let news = self.news(totals);
+        if news == Counts::default() {
+            return;
         }
+        // A sample is taken just after its period's end, which may be in the next step.
+        let middle = now.saturating_sub(SAMPLE_PERIOD / 2).as_secs();
+        for ((seconds, count), steps) in SPANS.into_iter().zip(&mut self.steps) {
+            let current = middle / seconds;
+            match steps.back_mut() {
+                Some((step, counts)) if *step == current => *counts = sum(*counts, news),
+                _ => steps.push_back((current, news)),
+            }
+            while steps.front().is_some_and(|(step, _)| step + count <= current) {
+                steps.pop_front();
+            }
+        }
+        self.sampled = sum(self.sampled, news);
     }
 
-    /// What happened in each of the last `count` steps, the oldest first. The last is still going on.
-    /// Steps count from the start, so that a finished one keeps its value.
-    pub fn buckets(&self, now: Duration, totals: Counts, step: Duration, count: u32) -> Vec<Counts> {
-        let current = (now.as_secs() / step.as_secs()) as u32;
-        let at_start_of = |bucket: Option<u32>| match bucket {
-            None | Some(0) => Counts::default(),
-            Some(bucket) if bucket > current => totals,
-            Some(bucket) => {
-                let first = self.samples.partition_point(|(then, _)| *then < step * bucket);
-                self.samples.get(first).map_or(totals, |(_, counts)| *counts)
+    /// What happened in each step of a span, the oldest first. The last is still going on.
+    pub fn buckets(&self, span: usize, now: Duration, totals: Counts) -> Vec<Counts> {
+        let (seconds, count) = SPANS[span];
+        let (current, mut buckets) = (now.as_secs() / seconds, vec![Counts::default(); count as usize]);
+        for &(step, counts) in self.steps[span].iter().chain([&(current, self.news(totals))]) {
+            if let Some(bucket) = buckets.iter_mut().nth_back(current.saturating_sub(step) as usize) {
+                *bucket = sum(*bucket, counts);
             }
-        };
-        let edges: Vec<_> =
-            (0..=count).rev().map(|back| at_start_of((current + 1).checked_sub(back))).collect();
-        edges.windows(2).map(|pair| std::array::from_fn(|i| pair[1][i].saturating_sub(pair[0][i]))).collect()
+        }
+        buckets
     }
+
+    fn news(&self, totals: Counts) -> Counts {
+        array::from_fn(|i| totals[i].saturating_sub(self.sampled[i]))
+    }
+}
+
+fn sum(a: Counts, b: Counts) -> Counts {
+    array::from_fn(|i| a[i] + b[i])
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const MINUTE: Duration = Duration::from_secs(60);
-
     #[test]
     fn requests_fall_into_the_step_in_which_they_came() {
         let mut timeline = Timeline::default();
-        timeline.sample(MINUTE, [4, 1, 0]);
-        timeline.sample(MINUTE * 2, [4, 1, 0]);
-        let buckets = timeline.buckets(MINUTE * 5 / 2, [10, 6, 1], MINUTE, 4);
-        assert_eq!(buckets, [[0, 0, 0], [4, 1, 0], [0, 0, 0], [6, 5, 1]]);
+        timeline.sample(SAMPLE_PERIOD, [1, 0, 0]);
+        timeline.sample(SAMPLE_PERIOD * 2, [4, 1, 0]);
+        let buckets = timeline.buckets(0, Duration::from_secs(22), [10, 6, 1]);
+        assert_eq!(buckets[56..], [[0, 0, 0], [4, 1, 0], [0, 0, 0], [6, 5, 1]]);
     }
 
     #[test]
-    fn a_week_keeps_a_day_and_does_not_heap_the_rest_on_its_first_step() {
-        let (mut timeline, minutes) = (Timeline::default(), 7 * 24 * 60);
-        (0..=minutes).for_each(|minute| timeline.sample(MINUTE * minute, [minute.into(), 0, 0]));
-        assert_eq!(timeline.samples.len(), 25 * 60 + 1);
-        let buckets = timeline.buckets(MINUTE * minutes, [minutes.into(), 0, 0], MINUTE * 60, 24);
-        assert_eq!(buckets[..23], [[60, 0, 0]; 23]);
+    fn a_busy_week_keeps_a_day_and_does_not_heap_the_rest_on_its_first_step() {
+        let (mut timeline, periods) = (Timeline::default(), 7 * 24 * 720);
+        (0..=periods).for_each(|period| timeline.sample(SAMPLE_PERIOD * period, [period.into(), 0, 0]));
+        assert_eq!(timeline.steps.each_ref().map(VecDeque::len), [60, 60, 72]);
+        let totals = [periods.into(), 0, 0];
+        assert_eq!(timeline.buckets(2, SAMPLE_PERIOD * periods, totals)[..71], [[240, 0, 0]; 71]);
+        assert_eq!(timeline.buckets(2, SAMPLE_PERIOD * periods * 2, totals), [[0, 0, 0]; 72]);
+    }
+
+    #[test]
+    fn an_idle_time_takes_no_room() {
+        let mut timeline = Timeline::default();
+        (1..1000).for_each(|period| timeline.sample(SAMPLE_PERIOD * period, [1, 0, 0]));
+        assert_eq!(timeline.steps.each_ref().map(VecDeque::len), [1, 1, 1]);
     }
 }

@@ -6,9 +6,10 @@ mod metrics;
 mod names;
 mod probes;
 mod reasons;
+mod tenants;
 
 use kiln_tests::{Daemon, Run, Sandbox, binary};
-use std::net::TcpListener;
+use std::{fs::File, net::TcpListener};
 
 const HTTP: [&str; 2] = ["--http", "127.0.0.1:0"];
 
@@ -37,4 +38,16 @@ fn compile(daemon: &Daemon, module: &str, target: &str, flags: &[&str]) -> Run {
 fn token(sandbox: &Sandbox, may: &str) -> String {
     let mut kilnd = sandbox.program(binary("kilnd"));
     Run::of(kilnd.args(["token", may, "--may", may, "--tokens", "tokens"])).ok().text().trim().into()
+}
+
+/// Gives a daemon with `--no-confinement` a ptxas that waits, and then fails.
+fn hold_ptxas(sandbox: &mut Sandbox) {
+    let hold = format!("[ \"$1\" = --version ] || read line < {}; exit 1", sandbox.path("gate").display());
+    Run::of(sandbox.program("mkfifo").arg("gate")).ok();
+    sandbox.set("KILN_PTXAS", sandbox.script("ptxas", &hold));
+}
+
+/// Returns once that ptxas waits. It goes on when this is dropped.
+fn wait_for_ptxas(daemon: &Daemon) -> File {
+    File::options().write(true).open(daemon.path("gate")).unwrap()
 }

@@ -1,6 +1,9 @@
 //! The files and the page that name metrics agree with the daemon.
 
-use crate::away_from_its_fleet;
+use crate::{
+    away_from_its_fleet, monitored_in,
+    tenants::{kiln, token},
+};
 use kiln_tests::Sandbox;
 use std::collections::BTreeSet;
 
@@ -13,11 +16,20 @@ fn words<'a>(text: &'a str, start: &str) -> BTreeSet<&'a str> {
     words.filter(|word| word.starts_with(start)).collect()
 }
 
+/// Those of tenants, namespaces and credentials exist only where there is one.
+fn metrics_with_rows() -> String {
+    let sandbox = Sandbox::new();
+    let root = token(&sandbox, "root --may admin --expires 90d");
+    let daemon = monitored_in(sandbox, &["--tokens", "tokens"]);
+    kiln(&daemon, &root, "exec --in tokens --out out -- touch out").ok();
+    daemon.get("/metrics", &["--oauth2-bearer", &root]).body
+}
+
 #[test]
 fn every_metric_that_is_named_exists_and_every_one_is_in_the_manual() {
     let shared = Sandbox::new();
     let (daemon, _nats) = away_from_its_fleet(&shared);
-    let text = daemon.get("/metrics", &[]).body;
+    let text = daemon.get("/metrics", &[]).body + &metrics_with_rows();
     let served = words(&text, "kiln_");
     for file in [ALERTS, DASHBOARD, MANUAL] {
         let named = words(file, "kiln_");
@@ -26,5 +38,6 @@ fn every_metric_that_is_named_exists_and_every_one_is_in_the_manual() {
     for name in text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
         assert!(MANUAL.contains(&format!("`{name}`")), "{name} is not in the manual");
     }
-    assert_eq!(words(ALERTS, "Kiln"), words(MANUAL, "Kiln"));
+    // That word alone is the gRPC service.
+    assert_eq!(words(ALERTS, "Kiln"), &words(MANUAL, "Kiln") - &["Kiln"].into());
 }

@@ -1,4 +1,4 @@
-use crate::{compile, monitored, monitored_in};
+use crate::{compile, hold_ptxas, monitored, monitored_in, wait_for_ptxas};
 use kiln_tests::{Daemon, Run, Sandbox, installed, modules, wait_until};
 use serde_json::{Value, json};
 use std::fs;
@@ -156,15 +156,12 @@ fn a_file_that_has_only_hit_can_be_edited() {
 #[test]
 fn a_miss_that_waits_for_a_worker_says_so_and_the_wait_is_not_what_it_took() {
     let mut sandbox = Sandbox::new();
-    let hold = format!("[ \"$1\" = --version ] || read line < {}; exit 1", sandbox.path("gate").display());
-    Run::of(sandbox.program("mkfifo").arg("gate")).ok();
-    sandbox.set("KILN_PTXAS", sandbox.script("ptxas", &hold));
+    hold_ptxas(&mut sandbox);
     let daemon = monitored_in(sandbox, &["--workers", "1", "--no-confinement"]);
     daemon.write("slow.ptx", modules::ptx(1));
     daemon.write("quick.mlir", modules::add(1));
     let slow = Run::spawn(&mut daemon.compile_command("slow.ptx", "sm_80", "out.cubin", &[]));
-    // This returns once ptxas reads.
-    let gate = fs::File::options().write(true).open(daemon.path("gate")).unwrap();
+    let gate = wait_for_ptxas(&daemon);
     let quick = Run::spawn(&mut daemon.compile_command("quick.mlir", "cpu", "out.o", &[]));
     wait_until("both are in progress", || daemon.status()["in_progress"][1].is_object());
     let open = daemon.status()["in_progress"].take();

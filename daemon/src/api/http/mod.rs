@@ -4,6 +4,7 @@
 //! for a miss, is done for whoever looks.
 
 mod breakdown;
+mod chart;
 mod compiles;
 mod gate;
 mod page;

@@ -39,7 +39,7 @@ const TEXT: &str = "text/plain; charset=utf-8";
 pub struct Site {
     node: Arc<Node>,
     gate: Gate,
-    status: Arc<Status>,
+    status: Status,
     policy: HeaderValue,
     url: String,
     /// Set once every `--listen` address takes connections.

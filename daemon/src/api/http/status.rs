@@ -1,41 +1,31 @@
 //! `/status.json`: all that the status page shows.
 
 use super::{
-    compiles,
-    roster::{self, Roster},
+    chart::Chart,
+    compiles::{self, Rows},
+    roster::{self, Nodes, Roster},
 };
 use crate::{
-    auth::{self, Caller, Need},
+    auth::{Caller, Need, View},
     node::Node,
-    telemetry::timeline::{Counts, SAMPLE_PERIOD, Timeline},
 };
-use kiln_store::{Tenant, blocking};
+use kiln_store::blocking;
 use serde_json::{Value, json};
 use std::{
+    cmp::Reverse,
     collections::HashMap,
+    mem::take,
     sync::{Arc, Mutex},
-    time::Duration,
 };
-use tokio::{
-    sync::OnceCell,
-    time::{MissedTickBehavior, interval},
-};
+use tokio::sync::OnceCell;
 
-/// The page's three spans of time, as seconds in a step and steps: ten minutes, two hours and a day.
-const SPANS: [(u64, u32); 3] = [(10, 60), (120, 60), (1200, 72)];
-
-/// What one caller is shown.
-pub struct View {
-    /// `None` for one who governs the daemon, and so sees all.
-    pub tenant: Option<Tenant>,
-    /// Errors quote their modules.
-    pub with_errors: bool,
-}
+/// Of tenants, and of namespaces.
+const SHOWN_ROWS: usize = 100;
 
 pub struct Status {
     node: Arc<Node>,
-    timeline: Mutex<Timeline>,
-    rosters: Mutex<HashMap<auth::View, Arc<Roster>>>,
+    chart: Arc<Chart>,
+    rosters: Mutex<HashMap<View, Arc<Roster>>>,
     /// The microsecond of the daemon's start. What was stored before is read for the first who looks.
     start: u64,
     recalled: OnceCell<()>,
@@ -43,62 +33,70 @@ pub struct Status {
 
 impl Status {
     /// Call this before any request is served.
-    pub fn start(node: Arc<Node>) -> Arc<Status> {
-        let ((timeline, rosters, recalled), start) = (Default::default(), node.store().local.now());
-        let status = Arc::new(Status { node, timeline, rosters, start, recalled });
-        tokio::spawn(status.clone().keep_sampling());
-        status
-    }
-
-    async fn keep_sampling(self: Arc<Self>) {
-        let started = self.node.started;
-        let mut ticks = interval(SAMPLE_PERIOD);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        ticks.reset_at(started.into());
-        loop {
-            ticks.tick().await;
-            self.timeline.lock().unwrap().sample(started.elapsed(), self.totals());
-        }
-    }
-
-    fn totals(&self) -> Counts {
-        let counters = self.node.counters.total();
-        // A request is counted before its outcome, so in this order there are never more hits than requests.
-        let (hits, joined) = (counters.hits.get(), counters.joined.get());
-        [counters.requests.get(), hits, joined]
+    pub fn start(node: Arc<Node>) -> Status {
+        let ((rosters, recalled), start) = (Default::default(), node.store().local.now());
+        Status { chart: Chart::start(node.clone()), node, rosters, start, recalled }
     }
 
     pub async fn report(&self, caller: &Caller) -> Value {
-        let (node, tenant) = (&self.node, &caller.principal().tenant);
-        let with_errors = caller.check(Need::Admin).is_ok();
-        let view = View { tenant: (!caller.governs_daemon()).then(|| tenant.clone()), with_errors };
-        let (asker, figures) = (node.clone(), caller.view());
-        let roster = self.rosters.lock().unwrap().entry(figures.clone()).or_default().clone();
-        let nodes = roster.get(async move { asker.nodes(&figures).await.map_err(|away| away.0) }).await;
+        let (node, view) = (&self.node, caller.view());
+        let roster = self.rosters.lock().unwrap().entry(view.clone()).or_default().clone();
+        let nodes = roster.get(ask_nodes(node.clone(), view.clone())).await;
         self.recalled.get_or_init(|| node.compiler.history.recall(node.store(), self.start)).await;
-        let mut described = node.describe(&caller.view()).await;
-        described.stats.get_or_insert_default().expiring = node.access.expiring(caller);
-        let history = SPANS.map(|(seconds, count)| {
-            let (timeline, now) = (self.timeline.lock().unwrap(), node.started.elapsed());
-            let buckets = timeline.buckets(now, self.totals(), Duration::from_secs(seconds), count);
-            json!({ "step_seconds": seconds, "buckets": buckets })
+
+        let mut described = node.describe(&view).await;
+        let stats = described.stats.get_or_insert_default();
+        stats.expiring = node.access.expiring(caller);
+        let (tenant_count, tenants) = busiest(take(&mut stats.tenants), |row| (row.requests, row.disk_bytes));
+        let (namespace_count, namespaces) = busiest(take(&mut stats.namespaces), |row| {
+            (row.hits + row.misses + row.writes, row.stored_bytes)
         });
-        let viewer = json!({
-            "token": caller.token_name(),
-            "tenant": view.tenant.as_ref().map(Tenant::to_string),
-            "may_sign_in": node.config.access.tokens.is_some(),
-        });
-        let (in_progress, reader) = (compiles::in_progress(node, &view), node.clone());
-        let compiles = blocking(move || compiles::ended(&reader, &view)).await;
+
+        // One who only monitors has every tenant's figures, but not the names of their files and kernels.
+        let tenant = (!caller.governs_daemon()).then(|| caller.principal().tenant.clone());
+        let (rows, reader) = (Rows { tenant, with_errors: caller.may(Need::Admin) }, node.clone());
+        let in_progress = compiles::in_progress(node, &rows);
+        let compiles = blocking(move || compiles::ended(&reader, &rows)).await;
         json!({
-            "viewer": viewer,
+            "viewer": { "token": caller.token_name(), "may_sign_in": node.config.access.tokens.is_some() },
             "fleet": roster::describe(nodes, &described),
             "node": described,
+            "tenants": { "rows": tenants, "count": tenant_count },
+            "namespaces": { "rows": namespaces, "count": namespace_count },
             "unconfined": node.compiler.workers.unconfined,
             "max_queue": node.config.max_queue,
-            "history": history,
+            "history": self.chart.describe(&view),
             "in_progress": in_progress,
             "compiles": compiles,
         })
+    }
+}
+
+/// The page has only a line for each, so their own tables are dropped.
+async fn ask_nodes(node: Arc<Node>, view: View) -> Nodes {
+    let mut nodes = node.nodes(&view).await.map_err(|away| away.0)?;
+    for stats in nodes.iter_mut().filter_map(|node| node.stats.as_mut()) {
+        (stats.tenants, stats.namespaces) = Default::default();
+    }
+    Ok(nodes)
+}
+
+/// How many rows there are, and those that are shown. They keep their order, so that none jumps about at a refresh.
+fn busiest<T>(rows: Vec<T>, weight: impl Fn(&T) -> (u64, u64)) -> (usize, Vec<T>) {
+    let (count, mut rows) = (rows.len(), Vec::from_iter(rows.into_iter().enumerate()));
+    rows.sort_by_key(|(_, row)| Reverse(weight(row)));
+    rows.truncate(SHOWN_ROWS);
+    rows.sort_by_key(|(place, _)| *place);
+    (count, rows.into_iter().map(|(_, row)| row).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_a_thousand_rows_the_busiest_are_shown_in_their_order() {
+        let shown = busiest(Vec::from_iter(0..1000), |row| (u64::from(row % 10 == 3), *row));
+        assert_eq!(shown, (1000, Vec::from_iter((3..1000).step_by(10))));
     }
 }

@@ -9,7 +9,7 @@ function describeExpiry({ kind, name, seconds_left: left }) {
 function drawNotices() {
   const { stats } = report.node;
   const unless = (state, what) => state && state !== "ok" && `${what} is ${state}`;
-  const expiring = (stats.expiring ?? []).toSorted((a, b) => a.seconds_left - b.seconds_left);
+  const expiring = stats.expiring.toSorted((a, b) => a.seconds_left - b.seconds_left);
   const silent = report.fleet.nodes.filter((node) => !node.stats).length;
   const notices = [
     report.unconfined && `Workers are not confined: ${report.unconfined}`,
@@ -26,18 +26,22 @@ function drawNotices() {
 
 function drawSummary() {
   const { name, version, stats } = report.node;
-  const { token, tenant } = report.viewer;
-  const viewer = [token && `signed in as ${token}`, tenant && tenant !== "default" && `tenant ${tenant}`];
+  const { token } = report.viewer;
+  const viewer = [token && `signed in as ${token}`, stats.tenant && `tenant ${stats.tenant}`];
   show("name", name);
   show("about", [`Version ${version}`, `up ${age(stats.uptime_seconds)}`, ...viewer].filter(Boolean).join(" · "));
-  const removals = stats.removals ?? 0;
+  const daemons = [
+    ["Compiles", number(stats.compiles), `${counted(stats.failures, "failure")}, ${counted(stats.crashes, "crash", "crashes")}`],
+    ["Queue", number(stats.queued), `of ${number(report.max_queue)}, ${number(stats.refusals)} refused`],
+  ];
+  // A tenant is not told how busy the daemon is, and a 0 would be false.
+  const own = [["Failures", number(stats.failures), `and ${number(stats.refusals)} refused`]];
   const figures = [
     ["Hit rate", percent(stats.hits, stats.requests), `${number(stats.hits)} of ${counted(stats.requests, "request")}`],
     ["Time saved", duration(stats.seconds_saved), "of compiling, by hits"],
-    ["Compiles", number(stats.compiles), `${counted(stats.failures, "failure")}, ${counted(stats.crashes, "crash", "crashes")}`],
-    ["Queue", number(stats.queued), `of ${number(report.max_queue)}, ${number(stats.refusals)} refused`],
+    ...(stats.tenant ? own : daemons),
     ["Store", bytes(stats.disk_bytes), `of ${bytes(stats.max_disk_bytes)}`],
-    ["Entries", number(stats.entries), `${number(stats.evictions)} evicted for room, ${number(removals)}\u00a0on\u00a0request`],
+    ["Entries", number(stats.entries), `${number(stats.evictions)} evicted for room, ${number(stats.removals)}\u00a0on\u00a0request`],
   ];
   const card = ([label, value, note]) =>
     html("div", {}, html("dt", {}, label), html("dd", { class: "figure" }, value), html("dd", { class: "faint" }, note));

@@ -5,7 +5,7 @@ const MAX_SLOTS = 128;
 const OLD_FLEET_SECONDS = 25;
 
 // Only one who sees every tenant needs to be told whose a row is.
-const namesTenants = (rows) => !report.viewer.tenant && rows.some((row) => row.tenant !== "default");
+const namesTenants = (rows) => !report.node.stats.tenant && rows.some((row) => row.tenant !== "default");
 const andMore = (count, shown) => count > shown.length && faint(`And ${number(count - shown.length)} more.`);
 
 function drawWorkers() {
@@ -18,6 +18,7 @@ function drawWorkers() {
     html("p", { class: "legend" }, key("missed", `${busy} busy`), key("hit", `${warm} warm`), key("cold", `${limit - stats.workers} not started`)),
     faint(`For ${families.join(", ")}.`),
   ];
+  const shared = [faint(`Up to ${number(limit)} for all tenants, for ${families.join(", ")}.`)];
   const jobs = report.in_progress;
   const whose = (job) => (namesTenants(jobs) ? `${job.tenant}, ` : "");
   const columns = [
@@ -27,23 +28,24 @@ function drawWorkers() {
   ];
   show(
     "workers",
-    ...(limit ? pool : [faint("This node has none: other nodes compile for it.")]),
+    ...(!limit ? [faint("This node has none: other nodes compile for it.")] : stats.tenant ? shared : pool),
     jobs.length ? html("div", { class: "scroll" }, table(columns, jobs, (job) => job.id)) : faint("No miss is in progress."),
   );
 }
 
 function drawNodes() {
   const { nodes, count, away, age_seconds: fleetAge = 0 } = report.fleet;
+  const seesLoad = !report.node.stats.tenant;
   const known = (cell) => (node) => (node.stats ? cell(node.stats, node) : "");
   const columns = [
     ["Name", (node) => clip(node.name)],
     ["Role", (node) => (!node.stats ? html("span", { class: "bad" }, "no answer") : node.families.join(", ") || "cache only")],
     ["Version", (node) => [node.version, " ", html("code", { class: "faint", title: "Its toolset" }, node.toolset.slice(0, 12))]],
-    ["Busy workers", known((stats, node) => (node.max_workers ? `${stats.busy_workers} of ${node.max_workers}` : "–")), "number"],
-    ["Queue", known((stats) => number(stats.queued)), "number"],
+    seesLoad && ["Busy workers", known((stats, node) => (node.max_workers ? `${stats.busy_workers} of ${node.max_workers}` : "–")), "number"],
+    seesLoad && ["Queue", known((stats) => number(stats.queued)), "number"],
     ["Requests", known((stats) => number(stats.requests)), "number"],
     ["Hit rate", known((stats) => percent(stats.hits, stats.requests)), "number"],
-    ["Compiles", known((stats) => number(stats.compiles)), "number"],
+    seesLoad && ["Compiles", known((stats) => number(stats.compiles)), "number"],
     ["Saved", known((stats) => duration(stats.seconds_saved)), "number"],
     ["Store", known((stats) => bytes(stats.disk_bytes)), "number"],
     ["Up", known((stats) => age(stats.uptime_seconds)), "number"],
@@ -54,7 +56,7 @@ function drawNodes() {
 }
 
 function drawTenants() {
-  const { rows, count } = report.tenants ?? { rows: [], count: 0 };
+  const { rows, count } = report.tenants;
   const share = ({ disk_bytes: used, max_disk_bytes: most }) =>
     html("span", { class: most && used > most ? "bad" : "" }, most ? `${bytes(used)} of ${bytes(most)}` : bytes(used));
   const columns = [
@@ -73,7 +75,7 @@ function drawTenants() {
 }
 
 function drawNamespaces() {
-  const { rows, count } = report.namespaces ?? { rows: [], count: 0 };
+  const { rows, count } = report.namespaces;
   const columns = [
     ["Name", (space) => clip(space.name)],
     namesTenants(rows) && ["Tenant", (space) => clip(space.tenant)],
