@@ -25,16 +25,16 @@ def compile_with(launcher, folder, variables, value):
 def overlap(site, nodes, build):
     """Gives what `build(node, variables)` does on each node, with the first in gcc's assembler until the other asks."""
     folder = site.empty_folder()
-    script = f"touch {folder}/started; until [ -e {folder}/go ]; do sleep 0.05; done"
+    script = f"echo >>{folder}/started; until [ -e {folder}/go ]; do sleep 0.05; done"
     write(folder, {"as": f'#!/bin/sh\n{script}\nexec /usr/bin/as "$@"\n'})
     (folder / "as").chmod(0o755)
-    variables = {"PATH": f"{folder}:{os.environ['PATH']}"}
+    started, variables = folder / "started", {"PATH": f"{folder}:{os.environ['PATH']}"}
     with ThreadPoolExecutor() as pool:
         try:
             first = pool.submit(build, nodes[0], variables)
-            wait_until("the first compiles", (folder / "started").exists)
+            wait_until("the first compiles", started.exists)
             second = pool.submit(build, nodes[1], variables)
-            wait_until("the second waits", lambda: nodes[1].count("waiting") == 1)
+            wait_until("the second asks", lambda: nodes[1].count("waiting") or started.read_text().count("\n") > 1)
         finally:
             (folder / "go").touch()
         return first.result(), second.result()

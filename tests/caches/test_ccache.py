@@ -49,8 +49,12 @@ def test_a_manifest_grows_with_each_version_of_a_header(site, build, way):
 
 @pytest.mark.parametrize("way", ["http", "redis"])
 def test_a_second_asker_waits_for_the_first(site, build, way):
-    built = overlap(site, site.two_nodes("ccache"), lambda node, more: build(WAYS[way](node, node.token) | more))
-    assert built == ({"cache_miss"}, {"direct_cache_hit"})
+    nodes = site.two_nodes("ccache")
+    # ccache can be set to only read, so nobody waits for one that has never written.
+    build(WAYS[way](nodes[0], nodes[0].token), value=2)
+    built = overlap(site, nodes, lambda node, more: build(WAYS[way](node, node.token) | more))
+    # That compile left a manifest, so the wait is for the result.
+    assert built == ({"cache_miss"}, {"preprocessed_cache_hit"})
 
 
 @pytest.mark.parametrize("trouble", TROUBLES)
