@@ -33,6 +33,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         "GroupName",
         "GroupFile",
         "Entry",
+        "Filter",
+        "EvictMatchingResponse",
         "ExplainResponse",
         "Difference",
         "VerifyResponse",

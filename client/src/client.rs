@@ -25,22 +25,29 @@ use tonic::{Response, Status};
 pub struct Client {
     connector: Arc<Connector>,
     scope: Scope,
+    /// Whose entries `describe`, `evict` and `pin` are about, if not the caller's own.
+    pub(crate) tenant: Option<String>,
 }
 
 impl Client {
     pub fn new(config: Config) -> Client {
-        Client { connector: Arc::new(Connector::new(config)), scope: Scope::Any }
+        Client { connector: Arc::new(Connector::new(config)), scope: Scope::Any, tenant: None }
     }
 
     /// A client that asks only the first named server, and fails while that is unavailable. With no server
     /// named, it asks the user's own daemon.
     pub fn pinned(&self) -> Client {
-        Client { connector: self.connector.clone(), scope: Scope::First }
+        Client { scope: Scope::First, ..self.clone() }
     }
 
     /// A client that asks any named server, but never the user's own daemon in their place.
     pub fn without_fallback(&self) -> Client {
-        Client { connector: self.connector.clone(), scope: Scope::Named }
+        Client { scope: Scope::Named, ..self.clone() }
+    }
+
+    /// A client whose [`Client::describe`], [`Client::evict`] and [`Client::pin`] are about this tenant's entries.
+    pub fn for_tenant(&self, tenant: Option<String>) -> Client {
+        Client { tenant, ..self.clone() }
     }
 
     pub fn credentials(&self) -> &Credentials {
@@ -48,12 +55,9 @@ impl Client {
     }
 
     /// A whole key means the same everywhere, but a prefix may be another artifact's in another cache.
-    fn for_key(&self, key: &str) -> Client {
+    pub(crate) fn for_key(&self, key: &str) -> Client {
         let is_portable = self.scope != Scope::First && key.parse::<Key>().is_ok();
-        Client {
-            connector: self.connector.clone(),
-            scope: if is_portable { Scope::Holder } else { Scope::First },
-        }
+        Client { scope: if is_portable { Scope::Holder } else { Scope::First }, ..self.clone() }
     }
 
     fn attempts(&self) -> Attempts<'_> {
@@ -100,35 +104,9 @@ impl Client {
 
     /// As [`Client::fetch`], without holding the artifact in memory.
     pub async fn fetch_into(&self, key: &str, sink: &mut dyn Sink) -> Result<Receipt, Error> {
-        self.for_key(key).download(Wanted::Fetch(key), sink).await
-    }
-
-    pub async fn manifest(&self, key: &str) -> Result<v1::Manifest, Error> {
-        let client = self.for_key(key);
-        let reply = client.call(|mut link| async move {
-            link.rpc.get_manifest(v1::GetManifestRequest { key: key.into() }).await
-        });
-        Ok(reply.await?.manifest.unwrap_or_default())
-    }
-
-    /// Every stored artifact, the most recently used first.
-    pub async fn list(&self) -> Result<Vec<v1::Entry>, Error> {
-        self.call_first(|mut link| async move {
-            let (mut pages, mut entries) =
-                (link.rpc.list(v1::ListRequest {}).await?.into_inner(), Vec::new());
-            while let Some(page) = pages.message().await? {
-                entries.extend(page.entries);
-            }
-            Ok(Response::new(entries))
-        })
-        .await
-    }
-
-    /// Removes an artifact, and gives its whole key.
-    pub async fn evict(&self, key: &str) -> Result<String, Error> {
-        let reply = self
-            .call_first(|mut link| async move { link.rpc.evict(v1::EvictRequest { key: key.into() }).await });
-        Ok(reply.await?.key)
+        self.for_key(key)
+            .download(Wanted::Fetch(key), sink)
+            .await
     }
 
     /// Whether `request` would hit, and if not, how it differs from the nearest stored artifact.

@@ -23,6 +23,7 @@ mod credentials;
 mod error;
 mod folder;
 mod group;
+mod inventory;
 mod namespace;
 mod output;
 mod own_daemon;

@@ -34,10 +34,13 @@ impl Background {
                 }
                 node.store().send_backlog().await
             });
+            background.spawn(node, |node| async move {
+                node.store().keep_reporting_uses(&node.config.collector()).await
+            });
             // A node without workers may not be allowed to remove records.
             if node.config.workers() > 0 {
                 background.spawn(node, |node| async move {
-                    node.cluster.collect_garbage(node.config.fleet.collector()).await
+                    node.cluster.collect_garbage(node.config.collector()).await
                 });
             }
         }

@@ -56,6 +56,7 @@ pub async fn run(config: Config) -> io::Result<()> {
         }
         node.cluster.tasks.close();
         node.cluster.tasks.wait().await;
+        node.store().report_uses().await;
     };
     let is_finished = within_grace(work, deadline, &mut signals).await;
     drop(background);

@@ -8,6 +8,7 @@ mod caches;
 mod chunks;
 mod config;
 mod groups;
+mod inventory;
 mod lifetime;
 mod listen;
 mod node;

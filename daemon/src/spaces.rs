@@ -11,6 +11,8 @@ use kiln_store::{Entry, EntryId, Space, Tenant};
 /// Those whose entries have a manifest and one blob. Users see them, and name them by their keys.
 pub const WITH_MANIFEST: [Space; 4] = [ARTIFACTS, GROUPS, VALUES, BLOBS];
 
+pub const IN_SHARED_STORE: [Space; 6] = [REQUESTS, UNITS, ARTIFACTS, GROUPS, VALUES, BLOBS];
+
 /// The entry that a user means by a key.
 pub fn id_of(tenant: &Tenant, key: Key) -> EntryId {
     let space = if key.is_group() { GROUPS } else { Record::space_of(key).unwrap_or(ARTIFACTS) };

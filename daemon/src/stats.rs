@@ -46,13 +46,19 @@ impl Node {
             View::Tenant(tenant) => (self.counters.of(tenant), local.shares().limit(tenant)),
             View::All | View::Untenanted => (Arc::new(self.counters.total()), self.config.max_size),
         };
-        let stored = self.usage(view);
+        let (stored, workers) = (self.usage(view), &self.compiler.workers);
+        let tenant = if let View::Tenant(tenant) = view { Some(tenant) } else { None };
         let mut stats = v1::GetStatsResponse {
             hits: counters.hits.get(),
             joined: counters.joined.get(),
             failures: counters.failures.get(),
             requests: counters.requests.get(),
             refusals: counters.refusals.get(),
+            compiles: workers.compiles.get(tenant),
+            units_compiled: workers.units_compiled.get(tenant),
+            crashes: workers.crashes.get(tenant),
+            failed_checks: self.compiler.failed_checks.get(tenant),
+            queued: tenant.map_or_else(|| self.queue.in_use(), |tenant| self.queue.in_use_by(tenant)),
             removals: counters.removals.get(),
             groups_stored: counters.groups_stored.get(),
             seconds_saved: seconds(counters.microseconds_saved.get()),
@@ -83,14 +89,8 @@ impl Node {
 
     /// The figures that all tenants' work goes into.
     fn add_daemon(&self, stats: &mut v1::GetStatsResponse) {
-        let workers = &self.compiler.workers;
-        (stats.workers, stats.busy_workers) = workers.alive_and_busy();
-        stats.compiles = workers.compiles.get();
-        stats.units_compiled = workers.units_compiled.get();
-        stats.crashes = workers.crashes.get();
-        stats.failed_checks = self.compiler.failed_checks.get();
+        (stats.workers, stats.busy_workers) = self.compiler.workers.alive_and_busy();
         stats.store_faults = self.store().local.faults();
-        stats.queued = self.queue.in_use();
         stats.awaiting = self.cluster.awaited_leases() as u32;
         self.groups.report(stats);
         if let Some(shared) = &self.store().shared {

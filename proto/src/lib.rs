@@ -58,6 +58,9 @@ pub const MAX_CHUNKS_PER_MESSAGE: usize = 1 << 16;
 /// The longest module that any server takes.
 pub const MAX_INPUT_BYTES: u64 = 2 << 30;
 
+/// Names whose entries a call by key is about.
+pub const TENANT_HEADER: &str = "kiln-tenant";
+
 /// A Redis password that stands for none, since clients send no user's name without one.
 pub const NO_TOKEN: &str = "none";
 

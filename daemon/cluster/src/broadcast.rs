@@ -27,10 +27,12 @@ pub trait Responder: Send + Sync {
     async fn evict_matching(&self, filter: Bytes) -> io::Result<()>;
 }
 
-/// The answers, and the ids of the nodes that are announced but gave none in time.
+/// The answers, and the ids of the nodes that are announced but gave none in time. Those that are `absent` are
+/// not waited for.
 pub async fn ask_all(
     session: &Session,
     message: &Broadcast,
+    absent: &BTreeSet<String>,
 ) -> Result<(Vec<Status>, BTreeSet<String>), Away> {
     let keys = census::keys(session, "*.>").await?;
     let mut silent: BTreeSet<String> =
@@ -42,7 +44,7 @@ pub async fn ask_all(
         .await?;
 
     let (mut heard, deadline) = (BTreeMap::new(), Instant::now() + session.remote.deadline);
-    while (heard.is_empty() || !silent.is_empty())
+    while (heard.is_empty() || !silent.is_subset(absent))
         && let Ok(Some(answer)) = timeout_at(deadline, answers.next()).await
     {
         // The server's own answer, where nobody listens, is empty.

@@ -15,7 +15,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use kiln_proto::v1;
 use kiln_store::{Counter, EntryId, Shared, StateFile, Store, remote::Away};
-use std::{io, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, io, sync::Arc, time::Duration};
 use tokio::{
     sync::watch,
     task::JoinSet,
@@ -150,8 +150,12 @@ impl Fleet {
     pub(crate) async fn evict(&self, id: &EntryId) -> Result<bool, Away> {
         let (session, evict) = (self.nats.session().await?, id.to_bytes());
         let sequence = session.append(session.names.subject("evicted"), evict.clone().into()).await?;
-        let (answers, _) =
-            broadcast::ask_all(&session, &Broadcast { evict, sequence, ..Default::default() }).await?;
+        let (answers, _) = broadcast::ask_all(
+            &session,
+            &Broadcast { evict, sequence, ..Default::default() },
+            &BTreeSet::new(),
+        )
+        .await?;
         Ok(answers.iter().any(|node| node.evicted))
     }
 
@@ -163,7 +167,8 @@ impl Fleet {
             session.append(session.names.subject("evicted"), [MATCHING, filter].concat().into()).await?;
         loop {
             let (mut answers, silent) =
-                broadcast::ask_all(&session, &Broadcast { sequence, ..Default::default() }).await?;
+                broadcast::ask_all(&session, &Broadcast { sequence, ..Default::default() }, &BTreeSet::new())
+                    .await?;
             answers.retain(|node| node.followed.is_none_or(|followed| followed < sequence));
             if Instant::now() >= deadline || answers.iter().all(|node| node.followed.is_none()) {
                 return Ok(answers.into_iter().map(|node| node.id).chain(silent).collect());
@@ -172,10 +177,15 @@ impl Fleet {
         }
     }
 
-    /// What [`Responder::answer`] gives on every node, this one included, by name. One that is silent has only that.
-    pub async fn ask(&self, question: Bytes) -> Result<Vec<(v1::Node, Option<Bytes>)>, Away> {
+    /// What [`Responder::answer`] gives on every node, this one included, by name. One that is silent has only
+    /// its id for a name; those that are `absent` are not waited for.
+    pub async fn ask(
+        &self,
+        question: Bytes,
+        absent: &BTreeSet<String>,
+    ) -> Result<Vec<(v1::Node, Option<Bytes>)>, Away> {
         let (session, message) = (self.nats.session().await?, Broadcast { question, ..Default::default() });
-        let (answers, silent) = broadcast::ask_all(&session, &message).await?;
+        let (answers, silent) = broadcast::ask_all(&session, &message, absent).await?;
         let silent = silent.into_iter().map(|name| (v1::Node { name, ..Default::default() }, None));
         let mut nodes: Vec<_> =
             answers.into_iter().map(|status| (status.node, status.answer)).chain(silent).collect();

@@ -10,7 +10,7 @@ use kiln_proto::{
     Failure, Fault, Recipe,
     v1::{CheckResponse, Manifest},
 };
-use kiln_store::{Body, EntryId, Principal, Reach, blocking};
+use kiln_store::{Body, EntryId, Principal, blocking};
 use std::{
     io::{self, BufReader, Read},
     sync::Arc,
@@ -29,7 +29,7 @@ pub async fn check(
         return Err(Failure::new(Fault::Toolchain, why));
     }
     let _place = compiler.queue.enter(&who.tenant)?;
-    let hit = Answer::find(&compiler.store, &plan.request_id(&who.tenant, input.digest), Reach::Shared).await;
+    let hit = Answer::find_for(who, &compiler.store, &plan.request_id(&who.tenant, input.digest)).await;
     let lowering = Lowering::afresh(compiler, &plan, &who.tenant);
     let (canonical, reply) = lowering.canonicalize(input).await?;
     let key = recipe.artifact_key(canonical.digest, &plan.toolchain);
@@ -38,9 +38,7 @@ pub async fn check(
 
     let stored = match hit {
         Some(hit) => Some(hit.artifact),
-        None => {
-            Artifact::find(&compiler.store, &EntryId::new(&who.tenant, ARTIFACTS, key), Reach::Shared).await
-        }
+        None => Artifact::find_for(who, &compiler.store, &EntryId::new(&who.tenant, ARTIFACTS, key)).await,
     };
     let mut response = CheckResponse { fresh: Some(fresh.manifest().clone()), ..Default::default() };
     if let Some(stored) = stored {
@@ -49,7 +47,7 @@ pub async fn check(
         response.difference = blocking(move || difference(&stored, &fresh)).await?.unwrap_or_default();
     }
     if !response.difference.is_empty() {
-        compiler.failed_checks.add(1);
+        compiler.failed_checks.add(&who.tenant, 1);
         let (target, difference) = (&fresh.manifest().target, &response.difference);
         tracing::error!(%key, target, difference, "a fresh compile differs from the stored artifact");
     }

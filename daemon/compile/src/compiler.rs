@@ -18,7 +18,7 @@ use kiln_proto::{
     v1::{self, Manifest},
     worker::Reply,
 };
-use kiln_store::{Body, Counter, EntryId, Principal, Store};
+use kiln_store::{Body, EntryId, Principal, Store, TenantCounter};
 use std::{sync::Arc, time::Duration};
 
 /// How often a request starts again because its toolchain was replaced under it.
@@ -42,7 +42,7 @@ pub struct Compiler {
     pub toolchains: Toolchains,
     pub history: History,
     /// Checks that found a difference.
-    pub failed_checks: Counter,
+    pub failed_checks: TenantCounter,
     pub(crate) store: Arc<Store>,
     pub(crate) delegator: Option<Delegator>,
     pub(crate) queue: Limit,
@@ -57,7 +57,7 @@ impl Compiler {
         let CompilerConfig { workers, toolchains, delegator, queue, on_lowered } = config;
         Compiler {
             history: History::default(),
-            failed_checks: Counter::default(),
+            failed_checks: TenantCounter::default(),
             store: cluster.store.clone(),
             requests: Memoizer::new(cluster.clone(), Some(queue.clone())),
             artifacts: Memoizer::new(cluster.clone(), None),

@@ -78,6 +78,24 @@ impl Caller {
         if let Need::Govern = need { self.governs_daemon() } else { self.identity.may.cover(need) }
     }
 
+    /// A refusal is logged as one of `method`.
+    pub fn require(&self, need: Need, method: &str) -> Result<(), Failure> {
+        self.check(need).map_err(|refusal| self.refuse(method, refusal))
+    }
+
+    /// The tenant that a request names, if the caller may read it, or with `is_change`, change it. Empty is its own.
+    /// The refusal is the same whether or not there is such a tenant.
+    pub fn tenant_named(&self, name: &str, is_change: bool, method: &str) -> Result<Tenant, Failure> {
+        let Principal { tenant: own, also_reads, .. } = self.principal();
+        let bad =
+            || Failure::new(Fault::Request, "a tenant's name is 1 to 64 ASCII letters, digits, '-' and '_'");
+        let tenant = if name.is_empty() { own.clone() } else { Tenant::named(name).ok_or_else(bad)? };
+        if tenant != *own && (is_change || !also_reads.contains(&tenant)) {
+            self.require(Need::Govern, method)?;
+        }
+        Ok(tenant)
+    }
+
     pub fn check(&self, need: Need) -> Result<(), Refusal> {
         let wanted = || {
             format!("the server wants a token with the permission {need}, and none was sent; set KILN_TOKEN")
@@ -88,17 +106,5 @@ impl Caller {
             None if self.may(Need::Read) => Err(Refusal::Denied(wanted())),
             None => Err(Refusal::Unauthenticated(wanted())),
         }
-    }
-}
-
-impl Refusal {
-    /// As a failure, once the log has it.
-    pub fn logged(self, method: &str, peer: Option<IpAddr>) -> Failure {
-        let failure = match self {
-            Refusal::Unauthenticated(why) => Failure::new(Fault::Unauthenticated, why),
-            Refusal::Denied(why) => Failure::new(Fault::Denied, why),
-        };
-        tracing::info!(method, peer = peer.map(tracing::field::display), why = failure.summary, "refused");
-        failure
     }
 }

@@ -32,6 +32,10 @@ pub struct AccessConfig {
     #[arg(long)]
     pub allow_unauthenticated: bool,
 
+    /// Also append admins' actions and all refusals to this file, a line of JSON each
+    #[arg(long, value_name = "FILE")]
+    pub audit_log: Option<PathBuf>,
+
     /// The most calls in flight from one machine with one token; more are told to try again
     #[arg(long, value_name = "N", default_value = "1024", value_parser = value_parser!(u32).range(1..))]
     pub max_client_requests: u32,

@@ -1,6 +1,7 @@
 //! Who may do what. [`Access::identify`] makes the [`Caller`] at every listener's door.
 
 mod access;
+mod audit;
 mod caller;
 mod config;
 mod folder;
@@ -11,7 +12,8 @@ mod tls;
 mod tokens;
 
 pub use access::Access;
-pub use caller::{Caller, Refusal, View};
+pub use audit::AUDIT;
+pub use caller::{Caller, View};
 pub use config::AccessConfig;
 pub use folder::require_own_store;
 pub use permission::Need;

@@ -6,6 +6,7 @@
 use super::{blobs::Hash, item::Item};
 use bazel_remote_apis::build::bazel::remote::execution::v2::{ActionResult, Digest, Directory, Tree};
 use futures_util::{StreamExt, stream};
+use kiln_proto::{Failure, Fault};
 use kiln_store::{Body, Reach, Store, Tenant, bulk};
 use prost::Message;
 use std::collections::HashSet;
@@ -17,6 +18,7 @@ const MAX_LISTING_BYTES: u64 = 32 << 20;
 const SMALL_BYTES: u64 = 64 << 10;
 
 const LOOKUPS_AT_ONCE: usize = 16;
+const MAX_TITLE_CHARS: usize = 200;
 
 async fn decode<M: Message + Default + 'static>(body: &Body) -> Option<M> {
     match body.size {
@@ -29,9 +31,19 @@ async fn decode<M: Message + Default + 'static>(body: &Body) -> Option<M> {
     }
 }
 
-/// Whether `body` is an action result. ccache keeps values of its own under such keys.
-pub(super) async fn is_action(body: &Body) -> Option<bool> {
-    (body.size <= MAX_LISTING_BYTES).then_some(decode::<ActionResult>(body).await.is_some())
+/// The path of the first output, which may be empty. `None` where `body` is no action result: ccache keeps values of
+/// its own under such keys.
+pub(super) async fn title_of(body: &Body) -> Result<Option<String>, Failure> {
+    if body.size > MAX_LISTING_BYTES {
+        return Err(Failure::new(Fault::TooLarge, "an action result is at most 32 MiB long"));
+    }
+    Ok(decode(body).await.map(|ActionResult { output_files, output_directories, .. }| {
+        let mut paths = output_files
+            .into_iter()
+            .map(|file| file.path)
+            .chain(output_directories.into_iter().map(|folder| folder.path));
+        paths.next().unwrap_or_default().chars().take(MAX_TITLE_CHARS).collect()
+    }))
 }
 
 /// Those that a result names itself, but for its directories.

@@ -4,19 +4,20 @@ use super::{
     actions,
     blobs::Hash,
     item::{BLOBS, Item, Record, VALUES, id_of},
-    tools::is_ccache_manifest,
+    tools::{is_ccache_manifest, triton_files},
     turns::{Asker, Client, Turns},
 };
 use crate::{
     auth::{Caller, Need},
     config::Config,
+    inventory,
     telemetry::{Counters, NamespaceCounters, TenantCounters},
 };
 use bytes::Bytes;
 use futures_util::Stream;
 use kiln_cluster::{Cluster, Limit, Memoized, Place, Value};
 use kiln_proto::{Failure, Fault, check_namespace, v1::Outcome};
-use kiln_store::{Body, EntryId, Reach, Scratch, Store};
+use kiln_store::{Body, EntryId, Reach, Scratch, Shares, Store};
 use std::{sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
 
@@ -25,6 +26,7 @@ const MAX_KEY_BYTES: usize = 1024;
 pub struct Caches {
     cluster: Arc<Cluster>,
     turns: Turns,
+    shared_shares: Shares,
     counters: Arc<Counters>,
     /// On the uploads in progress.
     queue: Limit,
@@ -79,7 +81,16 @@ impl Caches {
     ) -> Caches {
         let turns = Turns::new(cluster.clone(), config.max_queue, config.caches.cache_wait, stopping);
         let (max_bytes, max_stall) = (config.caches.max_value, config.max_stall);
-        Caches { cluster, turns, counters, queue, scratch, max_bytes, max_stall }
+        Caches {
+            cluster,
+            turns,
+            shared_shares: config.collector().shares,
+            counters,
+            queue,
+            scratch,
+            max_bytes,
+            max_stall,
+        }
     }
 
     pub fn open(self: &Arc<Self>, caller: Caller, namespace: &str) -> Result<Cache, Failure> {
@@ -112,10 +123,8 @@ impl Cache {
 
     /// A refusal is counted, and logged as one of `method`.
     pub fn writer(&self, method: &str) -> Result<Writer<'_>, Failure> {
-        self.caller.check(Need::Write(&self.namespace)).map(|()| Writer(self)).map_err(|refusal| {
-            self.counters.namespace(&self.namespace, false).refusals.add(1);
-            refusal.logged(method, self.caller.peer)
-        })
+        let allowed = self.caller.require(Need::Write(&self.namespace), method).map(|()| Writer(self));
+        allowed.inspect_err(|_| self.counters.namespace(&self.namespace, false).refusals.add(1))
     }
 
     /// The value under `key`. It may wait while another client makes it.
@@ -185,8 +194,7 @@ impl<'a> Writer<'a> {
     pub async fn put(self, key: &[u8], body: Body, terms: Terms) -> Result<(), Failure> {
         let (cache, id) = (self.0, self.0.id(key)?);
         cache.caches.check_size(body.size)?;
-        let too_long = || Failure::new(Fault::TooLarge, "an action result is at most 32 MiB long");
-        let is_action = terms.may_be_action && actions::is_action(&body).await.ok_or_else(too_long)?;
+        let title = if terms.may_be_action { actions::title_of(&body).await? } else { None };
         let took = cache.caches.turns.note_write(&id, &Client::new(&cache.caller, &cache.namespace));
         let saves = took.filter(|_| !body.in_memory().is_some_and(|value| is_ccache_manifest(value)));
         let record = Record {
@@ -194,15 +202,28 @@ impl<'a> Writer<'a> {
             database: cache.database,
             key: Bytes::copy_from_slice(key),
             expires: terms.life.map(|life| cache.store().local.now().saturating_add(life.as_micros() as u64)),
-            is_action,
+            needs: body.in_memory().and_then(|value| triton_files(key, value)).unwrap_or_default(),
+            is_action: title.is_some(),
+            title: title.unwrap_or_default(),
             seconds: saves.unwrap_or_default().as_secs_f64(),
             ..Default::default()
         };
         let cache = cache.clone();
         // A task, so that a client that leaves cuts nothing short.
         let put = self.0.caches.cluster.tasks.spawn(async move {
+            // A pin is on the key, so it moves from the old result's blobs to the new one's.
+            let Caches { cluster, shared_shares, turns, .. } = &*cache.caches;
+            let was_pinned = record.is_action
+                && cluster.store.is_pinned(&id).await
+                && inventory::unpin(cluster, &id).await.is_ok();
             let stored = Writer(&cache).store(&id, Item::new(record, body)).await;
-            cache.caches.turns.settle(&id);
+            turns.settle(&id);
+            if was_pinned && let Err(failure) = inventory::pin(&cluster.store, &id, shared_shares).await {
+                cache.caller.audit(
+                    "replaced an entry, which has lost its pin",
+                    &format!("{id}: {}", failure.summary),
+                );
+            }
             stored
         });
         put.await.unwrap_or_else(|_| Err(Failure::new(Fault::Service, "the daemon failed; see its log")))

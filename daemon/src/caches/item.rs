@@ -47,6 +47,12 @@ pub struct Record {
     /// How long it took to make, where that is known.
     #[prost(double, tag = "8")]
     pub seconds: f64,
+    /// For `kiln list`: an action's first output, which for a folder's snapshot is its name.
+    #[prost(string, tag = "9")]
+    pub title: String,
+    /// The keys of other values, without which it is of no use.
+    #[prost(bytes = "bytes", repeated, tag = "10")]
+    pub needs: Vec<Bytes>,
 }
 
 #[derive(Clone)]
@@ -78,6 +84,10 @@ impl Record {
 
     pub fn id(&self, tenant: &Tenant, space: Space) -> EntryId {
         id_of(tenant, space, &self.namespace, self.database, &self.key)
+    }
+
+    pub fn needed(&self, tenant: &Tenant) -> impl Iterator<Item = EntryId> {
+        self.needs.iter().map(move |key| id_of(tenant, VALUES, &self.namespace, self.database, key))
     }
 
     /// For `kiln show` and `kiln fetch`. It is like a group's with no files.
@@ -127,6 +137,9 @@ impl Value for Item {
         // Boxed, to keep the future of any other hit small.
         if item.record.is_action && !Box::pin(actions::has_outputs(store, &id.tenant, &item, reach)).await {
             return None;
+        }
+        for needed in item.record.needed(&id.tenant) {
+            Box::pin(store.get(&needed, reach)).await?;
         }
         Some(item)
     }

@@ -1,7 +1,11 @@
 //! Telling by its key which tool asks, for what the protocols do not say: whether it will write what it misses, how
 //! long it can be kept waiting, and whether it can bear an error.
 
+use bytes::Bytes;
 use std::time::Duration;
+
+/// A kernel has fewer than ten.
+const MAX_TRITON_FILES: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tool {
@@ -76,4 +80,12 @@ impl Tool {
 /// ccache reads one of these on the way to each result, so only the result saves the compile's time.
 pub fn is_ccache_manifest(value: &[u8]) -> bool {
     matches!(value, [0xcc, 0xac, _, 1, ..])
+}
+
+/// The keys of the files that one of Triton's groups lists. Triton 3.3 fails if it finds the list and not a file.
+pub fn triton_files(key: &[u8], value: &[u8]) -> Option<Vec<Bytes>> {
+    let (before, rest) = str::from_utf8(key).ok()?.rsplit_once("__grp__")?;
+    let ((_, after), list) = (rest.rsplit_once(".json")?, serde_json::from_slice::<serde_json::Value>(value).ok()?);
+    let names = list["child_paths"].as_array().filter(|names| names.len() <= MAX_TRITON_FILES)?;
+    names.iter().map(|name| Some(format!("{before}{}{after}", name.as_str()?).into())).collect()
 }

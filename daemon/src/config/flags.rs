@@ -9,7 +9,7 @@ use crate::auth::AccessConfig;
 use clap::{Parser, ValueEnum, value_parser};
 use kiln_compile::Limits;
 use kiln_proto::{Address, Family};
-use kiln_store::{Shares, Tenant};
+use kiln_store::{Collector, Shares, Tenant};
 use std::{path::PathBuf, thread::available_parallelism, time::Duration};
 
 /// The kiln compile server and cache.
@@ -156,6 +156,16 @@ impl Config {
     /// Of a store of `max_bytes`.
     pub fn shares(&self, max_bytes: u64) -> Shares {
         Shares { max_bytes, sizes: self.tenant_size.iter().cloned().collect() }
+    }
+
+    pub fn collector(&self) -> Collector {
+        let FleetFlags { shared_max_size, shared_max_age, shared_gc_period, lease, .. } = self.fleet;
+        Collector {
+            shares: self.shares(shared_max_size),
+            max_age: shared_max_age,
+            period: shared_gc_period,
+            grace: lease,
+        }
     }
 
     pub fn job_limits(&self) -> Limits {

@@ -3,7 +3,6 @@
 use super::units::{seconds, size};
 use clap::{Args, value_parser};
 use kiln_cluster::NatsConfig;
-use kiln_store::Collector;
 use std::{path::PathBuf, time::Duration};
 
 #[derive(Args)]
@@ -64,11 +63,11 @@ pub struct FleetFlags {
     #[arg(long, value_name = "SECONDS", default_value = "15", value_parser = lease)]
     pub lease: Duration,
 
-    /// The most space in the shared store; the oldest entries make room
+    /// The most space in the shared store; the least recently used entries make room
     #[arg(long, value_name = "SIZE", default_value = "100GiB", value_parser = size)]
     pub shared_max_size: u64,
 
-    /// How long an entry stays in the shared store, such as 12h or 90d
+    /// How long an entry stays in the shared store after its last use, such as 12h or 90d
     #[arg(long, value_name = "TIME", default_value = "30d", value_parser = seconds)]
     pub shared_max_age: Duration,
 
@@ -95,15 +94,6 @@ impl FleetFlags {
             timeout: self.fleet_timeout,
             lease: self.lease,
         })
-    }
-
-    pub fn collector(&self) -> Collector {
-        Collector {
-            max_bytes: self.shared_max_size,
-            max_age: self.shared_max_age,
-            period: self.shared_gc_period,
-            grace: self.lease,
-        }
     }
 }
 

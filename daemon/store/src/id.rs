@@ -38,7 +38,7 @@ impl fmt::Display for Tenant {
 }
 
 /// Which of two writes to one key counts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Rule {
     /// Write-once, and every writer has the same bytes, so any may write over another.
     Reproducible,
@@ -63,7 +63,7 @@ impl Rule {
 }
 
 /// A kind of entry. It carries its rule, so the store can keep one that only a later release knows.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Space {
     /// Padded with zeros.
     name: [u8; MAX_SPACE_BYTES],
@@ -111,16 +111,22 @@ impl fmt::Debug for Space {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+/// In order by tenant, and then by key, as the folders of a store are.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct EntryId {
     pub tenant: Tenant,
-    pub space: Space,
     pub key: Key,
+    pub space: Space,
 }
 
 impl EntryId {
     pub fn new(tenant: &Tenant, space: Space, key: Key) -> EntryId {
         EntryId { tenant: tenant.clone(), space, key }
+    }
+
+    /// What comes before every entry of this tenant's with this key or a higher one. No entry has it.
+    pub(crate) fn before(tenant: &Tenant, key: Key) -> EntryId {
+        EntryId::new(tenant, Space { name: [0; MAX_SPACE_BYTES], rule: Rule::Reproducible }, key)
     }
 
     /// The same entry of another tenant's.

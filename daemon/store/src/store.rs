@@ -7,6 +7,7 @@ use crate::{
     entry_locks::EntryLocks,
     id::{EntryId, Rule, Space, Tenant},
     local::Local,
+    remote::Away,
     shared::{ReadError, Shared, WriteError},
 };
 use bytes::Bytes;
@@ -30,6 +31,10 @@ pub struct Store {
     confirmed: Mutex<LinkedHashMap<EntryId, Instant>>,
     /// So that a download that overlaps one does not bring its entry back.
     evictions: Counter,
+    /// Held from counting the room for pins until they are set.
+    pub(crate) pinning: tokio::sync::Mutex<()>,
+    /// Up to this microsecond, the shared store has been told of this node's uses.
+    pub(crate) reported: tokio::sync::Mutex<u64>,
     /// Told when an upload has failed.
     pub(crate) backlog: Notify,
 }
@@ -66,6 +71,8 @@ impl Store {
 
     pub fn new(node: String, local: Local, shared: Option<Arc<Shared>>) -> Store {
         Store {
+            pinning: Default::default(),
+            reported: local.now().into(),
             local,
             shared,
             node,
@@ -101,10 +108,15 @@ impl Store {
 
     /// [`Entry::record`] alone. Looking at it is no use of the entry.
     pub async fn record(&self, id: &EntryId) -> Option<Bytes> {
-        match (self.local.record(id).await, self.shared_for(id)) {
-            (None, Some(shared)) => Some(shared.or_miss(id, shared.record(id).await)?.content),
+        self.record_and_origin(id).await.map(|(record, _)| record)
+    }
+
+    pub async fn record_and_origin(&self, id: &EntryId) -> Option<(Bytes, Origin)> {
+        let record = match (self.local.whole_record(id).await, self.shared_for(id)) {
+            (None, Some(shared)) => shared.or_miss(id, shared.record(id).await),
             (found, _) => found,
-        }
+        };
+        record.map(|record| (record.content, record.origin))
     }
 
     #[tracing::instrument(target = "trace::stage", name = "fetch", skip_all, fields(kiln.space = id.space.name()))]
@@ -231,6 +243,14 @@ impl Store {
         Ok(here? | in_shared?)
     }
 
+    /// Removes the shared store's copy alone, where the nodes are told in another way.
+    pub async fn evict_shared(&self, id: &EntryId) -> Result<(), Away> {
+        match self.shared_for(id) {
+            Some(shared) => shared.evict(id, self.local.now()).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
     /// Removes this node's copy of an entry that another node has evicted, and says whether there was one.
     pub async fn evict_local(&self, id: &EntryId) -> io::Result<bool> {
         let mut latest = self.locks.lock(id).await;
@@ -239,13 +259,13 @@ impl Store {
         self.local.remove(id).await
     }
 
-    /// Keeps an entry from being removed to make room, here and in the shared store, or ends that. Says whether this
-    /// node has it.
-    pub async fn pin(&self, id: &EntryId, pinned: bool) -> Result<bool, String> {
-        if let Some(shared) = self.shared_for(id) {
-            shared.pin(id, pinned).await.map_err(|away| away.0)?;
+    /// The same for many, with one wait for the disk.
+    pub async fn evict_all_local(&self, ids: Vec<EntryId>) -> io::Result<()> {
+        if ids.is_empty() {
+            return Ok(());
         }
-        self.local.pin(id, pinned).await.map_err(|error| error.to_string())
+        self.evictions.add(1);
+        self.local.remove_all(ids).await
     }
 
     /// Two of the keys in these spaces that start with these lower-case hexadecimal digits, or all if fewer.

@@ -19,11 +19,11 @@ pub async fn run(client: &Client, args: Args) -> Exit {
     let targets = client.targets(false).await?;
     let (server, address) = (client.server().await?, client.address().await?.to_string());
     let version = env!("CARGO_PKG_VERSION");
+    let stats = client.stats().await?;
     if args.json {
-        let findings = serde_json::json!({ "version": version, "address": address, "server": server, "tools": targets.tools });
+        let findings = serde_json::json!({ "version": version, "address": address, "server": server, "tools": targets.tools, "expiring": stats.expiring });
         return terminal::print(&terminal::json_line(&findings));
     }
-    let stats = client.stats().await?;
     let (used, limit) = (ByteSize(stats.disk_bytes), ByteSize(stats.max_disk_bytes));
     let memory = if server.job_memory_bytes == 0 {
         "any memory".into()
@@ -47,6 +47,12 @@ pub async fn run(client: &Client, args: Args) -> Exit {
             if why.is_empty() { "confined".into() } else { format!("NOT CONFINED: {why}") },
         ]);
     }
+    rows.extend(stats.expiring.iter().map(|v1::Expiry { kind, name, seconds_left }| {
+        let time = terminal::span(seconds_left.abs() as f64);
+        let when =
+            if *seconds_left < 0 { format!("EXPIRED {time} ago") } else { format!("EXPIRES in {time}") };
+        ["warning".into(), format!("the {kind} {name} {when}")]
+    }));
     rows.extend(crate::stats::fleet_rows(&stats));
     for tool in &targets.tools {
         rows.extend(describe(tool, &targets.families));

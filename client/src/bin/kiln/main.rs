@@ -13,11 +13,13 @@ mod evict;
 mod exec;
 mod explain;
 mod fetch;
+mod filter;
 mod list;
 mod local;
 mod math;
 mod options;
 mod outputs;
+mod pin;
 mod progress;
 mod run;
 mod show;
@@ -84,10 +86,14 @@ enum Command {
     Fetch(fetch::Args),
     /// Print a stored artifact's manifest
     Show(show::Args),
-    /// List the stored artifacts, the most recently used first
+    /// List the stored entries, the most recently used first
     List(list::Args),
-    /// Remove artifacts from the cache
+    /// Remove entries from the cache, by their keys or by a filter
     Evict(evict::Args),
+    /// Keep entries, and all that they need, from being removed by any limit
+    Pin(pin::Args),
+    /// End that
+    Unpin(pin::Args),
     /// Say whether a compile would hit, and if not, what has changed
     Explain(explain::Args),
     /// Check all that is stored, and drop what is damaged
@@ -164,6 +170,8 @@ async fn run(cli: Cli) -> Exit {
         Command::Show(args) => apart(|| show::run(client, args)).await,
         Command::List(args) => apart(|| list::run(client, args)).await,
         Command::Evict(args) => apart(|| evict::run(client, args)).await,
+        Command::Pin(args) => apart(|| pin::run(client, args, true)).await,
+        Command::Unpin(args) => apart(|| pin::run(client, args, false)).await,
         Command::Explain(args) => apart(|| explain::run(client, args)).await,
         Command::Verify(args) => apart(|| verify::run(client, args)).await,
         Command::Export(args) => apart(|| bundle::export(client, args)).await,

@@ -1,8 +1,10 @@
-//! `kiln show`: a stored artifact's manifest.
+//! `kiln show`: a stored entry's manifest, and who made it.
 
 use crate::{Exit, terminal};
 use bytesize::ByteSize;
 use kiln::{Client, v1};
+use serde::Serialize;
+use std::time::{Duration, SystemTime};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -12,12 +14,40 @@ pub struct Args {
     /// Print the whole manifest as JSON
     #[arg(long)]
     json: bool,
+
+    /// Whose it is [default: yours, or one that you may also read]
+    #[arg(long)]
+    tenant: Option<String>,
+}
+
+/// The manifest, with the fields of `list --json` that it lacks.
+#[derive(Serialize)]
+struct Shown<'a> {
+    #[serde(flatten)]
+    manifest: &'a v1::Manifest,
+    writer: &'a str,
+    node: &'a str,
+    made: u64,
+    last_used: u64,
+    tenant: &'a str,
+    pinned: bool,
 }
 
 pub async fn run(client: &Client, args: Args) -> Exit {
-    let manifest = client.manifest(&args.key).await?;
+    let found = client.for_tenant(args.tenant).describe(&args.key).await?;
+    let manifest = found.manifest.unwrap_or_default();
+    let v1::Entry { writer, node, made, last_used, tenant, pinned, .. } = found.entry.unwrap_or_default();
     if args.json {
-        return terminal::print(&terminal::json_line(&manifest));
+        let shown = Shown {
+            manifest: &manifest,
+            writer: &writer,
+            node: &node,
+            made,
+            last_used,
+            tenant: &tenant,
+            pinned,
+        };
+        return terminal::print(&terminal::json_line(&shown));
     }
     let mut rows = vec![
         ("key", manifest.key),
@@ -31,6 +61,12 @@ pub async fn run(client: &Client, args: Args) -> Exit {
         ("compile time", terminal::span(manifest.compile_seconds)),
         ("undefined", manifest.undefined_symbols.join(", ")),
         ("left out", manifest.left_out.join(", ")),
+        ("tenant", tenant),
+        ("writer", writer),
+        ("node", node),
+        ("made", time(made)),
+        ("last used", time(last_used)),
+        ("pinned", if pinned { "yes" } else { "" }.into()),
     ];
     rows.extend(manifest.kernels.iter().map(|kernel| ("kernel", describe(kernel))));
     rows.extend(manifest.functions.iter().map(|function| {
@@ -42,6 +78,14 @@ pub async fn run(client: &Client, args: Args) -> Exit {
     rows.extend(files.iter().map(|file| ("file", format!("{} ({})", file.name, ByteSize(file.size)))));
     rows.retain(|(_, value)| !value.is_empty());
     terminal::print(&terminal::table(rows.into_iter().map(|(name, value)| [name.into(), value])))
+}
+
+/// Empty where it is not known.
+fn time(seconds: u64) -> String {
+    let time = humantime::format_rfc3339_seconds(
+        SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.min(u32::MAX.into())),
+    );
+    if seconds == 0 { String::new() } else { format!("{time} ({})", terminal::ago(seconds)) }
 }
 
 fn commas(numbers: &[u32]) -> String {

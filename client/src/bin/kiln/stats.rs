@@ -56,7 +56,7 @@ pub async fn run(client: &Client, args: Args) -> Exit {
     let rows = rows.into_iter().map(|(name, value)| [name.into(), value]);
     // These are of all tenants together, and so not given to one.
     let is_shown = |[name, _]: &[String; 2]| {
-        stats.tenant.is_empty() || !["store faults", "workers", "queued"].contains(&name.as_str())
+        stats.tenant.is_empty() || !["store faults", "workers"].contains(&name.as_str())
     };
     let tenant = (!stats.tenant.is_empty()).then(|| ["tenant".into(), stats.tenant.clone()]);
     let rows = tenant.into_iter().chain(rows.filter(is_shown)).chain(fleet_rows(&stats));

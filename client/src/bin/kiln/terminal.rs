@@ -3,11 +3,19 @@
 use crate::Exit;
 use kiln::{Error, printable};
 use serde::Serialize;
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    time::SystemTime,
+};
 
-/// Prints `text` and a newline. A reader that has had enough, such as `head`, is no error.
+/// Prints `text` and a newline.
 pub fn print(text: &str) -> Exit {
-    match io::stdout().write_all(format!("{text}\n").as_bytes()) {
+    written(io::stdout().write_all(format!("{text}\n").as_bytes()))
+}
+
+/// Of a write to stdout. A reader that has had enough, such as `head`, is no error.
+pub fn written(result: io::Result<()>) -> Exit {
+    match result {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::file("write", "standard output".as_ref(), error))
         }
@@ -62,4 +70,10 @@ pub fn span(seconds: f64) -> String {
         ..172800.0 => format!("{:.0} h", seconds / 3600.0),
         _ => format!("{:.0} days", seconds / 86400.0),
     }
+}
+
+/// `time` is in seconds since 1970.
+pub fn ago(time: u64) -> String {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+    format!("{} ago", span((now - time as f64).max(0.0)))
 }

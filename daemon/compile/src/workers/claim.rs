@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 /// Its clones are the same claim.
 #[derive(Clone)]
 pub(crate) struct Claim {
-    tenant: Tenant,
+    pub tenant: Tenant,
     /// Where another node asked.
     slot: Slot,
     /// The turn that a miss keeps from its parse to its lowering.

@@ -13,7 +13,7 @@ use kiln_proto::{
     Failure, Fault,
     worker::{Confinement, EXIT_OUT_OF_MEMORY, Job, Piece, Reply, job::Step, reply::Status},
 };
-use kiln_store::{Body, Counter, Scratch, disk};
+use kiln_store::{Body, Scratch, TenantCounter, disk};
 use std::{
     path::Path,
     sync::Mutex,
@@ -34,10 +34,10 @@ pub struct Pool {
     pub unconfined: Option<&'static str>,
     pub(crate) scratch: Scratch,
     /// Modules that were lowered or cut, and units that were lowered, failed ones included. A whole module is also a unit.
-    pub compiles: Counter,
-    pub units_compiled: Counter,
+    pub compiles: TenantCounter,
+    pub units_compiled: TenantCounter,
     /// Jobs that crashed, or passed the time or memory limit.
-    pub crashes: Counter,
+    pub crashes: TenantCounter,
 }
 
 #[derive(Default)]
@@ -102,7 +102,7 @@ impl Pool {
         let done =
             self.run_job(Job { step: step.into(), ..Default::default() }, plan, &[input.into()], claim).await;
         let is_whole = step == Step::Lower && !done.as_ref().is_ok_and(|done| done.reply.cut.is_some());
-        self.units_compiled.add((is_whole || step == Step::LowerUnit).into());
+        self.units_compiled.add(&claim.tenant, (is_whole || step == Step::LowerUnit).into());
         done
     }
 
@@ -133,7 +133,7 @@ impl Pool {
             memory_limit: self.limits.memory().unwrap_or(0),
             ..job
         };
-        self.compiles.add((step == Step::Lower).into());
+        self.compiles.add(&claim.tenant, (step == Step::Lower).into());
 
         let _span = info_span!(target: "trace::stage", "step", otel.name = span_name(step));
         let was_warm = reserved.worker.is_some();
@@ -151,7 +151,7 @@ impl Pool {
             ..
         }) = &done
         {
-            self.crashes.add(1);
+            self.crashes.add(&claim.tenant, 1);
             let (fault, target) = (fault.name(), recipe.target.to_string());
             let input = input.last().map(|part| tracing::field::display(part.body.digest));
             tracing::warn!(fault, target, step = step.as_str_name(), input, ?summary, "a job died");

@@ -2,12 +2,13 @@
 
 use super::{
     calls::{Call, Calls, Messages},
-    inventory::{find, unknown},
+    inventory::find_readable,
 };
 use crate::{
     caches::{BLOBS, VALUES},
     chunks::CHUNKS,
     groups::GROUPS,
+    inventory::unknown,
     node::Node,
     spaces,
 };
@@ -61,7 +62,7 @@ pub async fn export(
 ) -> Result<Messages<ExportResponse>, Failure> {
     let (tenant, mut named) = (&call.who().tenant, Vec::new());
     for prefix in &prefixes {
-        named.push(find(&store, tenant, prefix).await?);
+        named.push(find_readable(&store, &call, prefix).await?);
     }
     // Chunks are users' source, which nobody may read. Units serve no request, and the first release cannot read them.
     let is_wanted =

@@ -4,7 +4,7 @@ use super::stall::StallGuard;
 use crate::{auth::Caller, node::Node, telemetry::TenantCounters};
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
-use kiln_proto::Failure;
+use kiln_proto::{Failure, TENANT_HEADER};
 use kiln_store::{Body, Principal, Spool};
 use std::sync::Arc;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -24,7 +24,9 @@ pub struct Calls {
 /// A call whose answer is being worked out. The daemon keeps its folder for it.
 pub struct Call {
     pub caller: Caller,
-    /// Those of its tenant.
+    /// The one that its header names, or empty.
+    pub tenant: String,
+    /// Those of its own tenant.
     pub counters: Arc<TenantCounters>,
     _working: TaskTrackerToken,
     replying: TaskTrackerToken,
@@ -45,13 +47,12 @@ impl Calls {
     /// Every call starts here.
     pub fn begin<T>(&self, request: Request<T>) -> (Call, T) {
         self.node.begun.add(1);
-        let (_, mut extensions, message) = request.into_parts();
+        let (headers, mut extensions, message) = request.into_parts();
+        let tenant = headers.get(TENANT_HEADER).map(|name| String::from_utf8_lossy(name.as_bytes()).into()).unwrap_or_default();
         let caller: Caller = extensions.remove().expect("every call has passed the gate");
         let counters = self.node.counters.of(&caller.principal().tenant);
         (
-            Call {
-                caller,
-                counters,
+            Call { caller, tenant, counters,
                 _working: self.node.cluster.tasks.token(),
                 replying: self.node.replying.token(),
             },

@@ -54,7 +54,7 @@ impl Gate {
             methods::rule(method).ok_or_else(|| Status::unimplemented("this server has no such call"))?;
         let header = need.and(request.headers().get(AUTHORIZATION)).map(|header| header.as_bytes());
         let caller = self.access.identify(header, peer).map_err(|refusal| refusal.logged(method, peer))?;
-        need.map_or(Ok(()), |need| caller.check(need)).map_err(|refusal| refusal.logged(method, peer))?;
+        need.map_or(Ok(()), |need| caller.require(need, method))?;
 
         let Some(place) = self.quota.enter(Client { token: caller.token_name().map(Into::into), peer, lane })
         else {
@@ -64,8 +64,8 @@ impl Gate {
                 self.quota.limit
             )));
         };
-        if let (Some(Need::Admin | Need::Govern), Some(name)) = (need, caller.token_name()) {
-            tracing::info!(method, peer = peer.map(tracing::field::display), name, "an admin called");
+        if let Some(Need::Admin | Need::Govern) = need {
+            caller.audit("an admin called", method);
         }
         Ok((caller, place))
     }

@@ -3,11 +3,11 @@
 use super::{
     bundles,
     calls::{Call, Calls, MAX_MESSAGE_BYTES, Messages, Reply},
-    inventory::{self, find, unknown},
+    inventory,
     replies::{head, respond, send},
     uploads,
 };
-use crate::spaces;
+use crate::{inventory::unknown, spaces};
 use kiln_cluster::Memoized;
 use kiln_compile::Source;
 use kiln_proto::{Digest, Failure, Fault, Recipe, local::SETUP_HEADER, v1::*};
@@ -66,6 +66,7 @@ impl kiln_server::Kiln for KilnService {
     type UploadStream = Messages<ArtifactResponse>;
     type FetchStream = Messages<ArtifactResponse>;
     type ListStream = Messages<ListResponse>;
+    type ListMatchingStream = Messages<ListResponse>;
     type ExportStream = Messages<ExportResponse>;
 
     async fn compile(&self, request: Request<CompileRequest>) -> Reply<Self::CompileStream> {
@@ -127,7 +128,7 @@ impl kiln_server::Kiln for KilnService {
 
     async fn fetch(&self, request: Request<FetchRequest>) -> Reply<Self::FetchStream> {
         let ((call, FetchRequest { key }), store) = (self.0.begin(request), self.0.node.store());
-        let id = find(store, &call.who().tenant, &key).await?;
+        let id = inventory::find_readable(store, &call, &key).await?;
         let entry =
             store.get(&id, Reach::Shared).await.filter(|entry| spaces::is_sound(&id, entry) == Some(true));
         let found = entry
@@ -138,25 +139,32 @@ impl kiln_server::Kiln for KilnService {
     }
 
     async fn get_manifest(&self, request: Request<GetManifestRequest>) -> Reply<GetManifestResponse> {
-        let ((call, GetManifestRequest { key }), store) = (self.0.begin(request), self.0.node.store());
-        let id = find(store, &call.who().tenant, &key).await?;
-        let manifest = store.record(&id).await.and_then(|record| spaces::manifest(id.space, &record));
-        Ok(Response::new(GetManifestResponse { manifest: Some(manifest.ok_or_else(|| unknown(&key))?) }))
+        let (call, request) = self.0.begin(request);
+        Ok(Response::new(inventory::manifest(self.0.node.store(), &call, request).await?))
     }
 
     async fn list(&self, request: Request<ListRequest>) -> Reply<Self::ListStream> {
-        Ok(Response::new(inventory::list(self.0.node.store().clone(), self.0.begin(request).0).await?))
+        self.list_matching(request.map(|ListRequest {}| Default::default())).await
+    }
+
+    async fn list_matching(&self, request: Request<ListMatchingRequest>) -> Reply<Self::ListMatchingStream> {
+        let (call, request) = self.0.begin(request);
+        Ok(Response::new(inventory::list(&self.0.node, call, request).await?))
     }
 
     async fn evict(&self, request: Request<EvictRequest>) -> Reply<EvictResponse> {
-        let ((call, EvictRequest { key }), node) = (self.0.begin(request), &self.0.node);
-        let id = find(node.store(), &call.who().tenant, &key).await?;
-        if !inventory::evict(&node.cluster, &id).await? {
-            return Err(unknown(id.key).into());
-        }
-        call.counters.removals.add(1);
-        tracing::info!(key = %id.key, "evicted on request");
-        Ok(Response::new(EvictResponse { key: id.key.to_string() }))
+        let (call, request) = self.0.begin(request);
+        Ok(Response::new(inventory::evict(&self.0.node, &call, request).await?))
+    }
+
+    async fn evict_matching(&self, request: Request<EvictMatchingRequest>) -> Reply<EvictMatchingResponse> {
+        let (call, request) = self.0.begin(request);
+        Ok(Response::new(inventory::evict_matching(&self.0.node, call, request).await?))
+    }
+
+    async fn pin(&self, request: Request<PinRequest>) -> Reply<PinResponse> {
+        let (call, request) = self.0.begin(request);
+        Ok(Response::new(inventory::pin(&self.0.node, &call, request).await?))
     }
 
     async fn explain(&self, request: Request<Streaming<UploadRequest>>) -> Reply<ExplainResponse> {
@@ -175,7 +183,7 @@ impl kiln_server::Kiln for KilnService {
 
     async fn verify(&self, request: Request<VerifyRequest>) -> Reply<VerifyResponse> {
         let (call, _) = self.0.begin(request);
-        Ok(Response::new(inventory::verify(self.0.node.store(), &call.who().tenant).await?))
+        Ok(Response::new(inventory::verify(self.0.node.store(), &call).await?))
     }
 
     async fn export(&self, request: Request<ExportRequest>) -> Reply<Self::ExportStream> {
@@ -186,7 +194,7 @@ impl kiln_server::Kiln for KilnService {
     async fn import(&self, request: Request<Streaming<ImportRequest>>) -> Reply<ImportResponse> {
         let (call, upload) = self.begin_with_tools(request)?;
         let imported = bundles::import(&self.0, call.who(), upload).await?;
-        tracing::info!(contents = ?imported.contents, "imported a bundle");
+        call.caller.audit("imported a bundle", &serde_json::json!(imported).to_string());
         Ok(Response::new(imported))
     }
 

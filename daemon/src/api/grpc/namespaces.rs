@@ -50,7 +50,7 @@ fn id_of(call: &Call, name: &Option<GroupName>) -> Result<EntryId, Failure> {
 /// The same, for a caller that may write to the group's namespace.
 fn writable_id_of(call: &Call, method: &str, name: &Option<GroupName>) -> Result<EntryId, Failure> {
     let (id, namespace) = (id_of(call, name)?, namespace_of(name.as_ref()));
-    call.caller.check(Need::Write(namespace)).map_err(|refusal| refusal.logged(method, call.caller.peer))?;
+    call.caller.require(Need::Write(namespace), method)?;
     Ok(id)
 }
 
@@ -265,7 +265,8 @@ impl namespaces_server::Namespaces for Namespaces {
         if !self.0.node.cluster.evict(&id).await? {
             return Err(unknown());
         }
-        tracing::info!(key = %id.key, "evicted on request");
+        call.counters.removals.add(1);
+        call.caller.audit("evicted on request", &id.to_string());
         Ok(Response::new(RemoveGroupResponse {}))
     }
 }

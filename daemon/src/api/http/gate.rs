@@ -1,7 +1,7 @@
 //! Who may read over HTTP: whoever may over gRPC.
 
 use crate::{
-    auth::{Access, Caller, Need, Refusal},
+    auth::{Access, Caller, Need},
     config::Config,
 };
 use hyper::{
@@ -9,7 +9,7 @@ use hyper::{
     header::{AUTHORIZATION, HOST},
     http::uri::Authority,
 };
-use kiln_proto::Address;
+use kiln_proto::{Address, Failure, Fault};
 use std::{net::IpAddr, sync::Arc};
 
 pub struct Gate {
@@ -29,14 +29,16 @@ impl Gate {
 
     pub fn admit(&self, headers: &HeaderMap, peer: Option<IpAddr>) -> Result<Caller, (StatusCode, String)> {
         let header = headers.get(AUTHORIZATION).map(|header| header.as_bytes());
-        let caller = self.access.identify(header, peer);
-        let caller = caller.and_then(|caller| caller.check(Need::Read).map(|()| caller)).map_err(|refusal| match refusal {
-            Refusal::Unauthenticated(_) => {
-                let how = "this needs a token that the server knows: send it as a bearer token, or as the \
-                           password with any user name";
-                (StatusCode::UNAUTHORIZED, how.into())
+        let caller = self.access.identify(header, peer).map_err(|refusal| refusal.logged("HTTP", peer));
+        let caller = caller.and_then(|caller| caller.require(Need::Read, "HTTP").map(|()| caller));
+        let caller = caller.map_err(|Failure { fault, summary, .. }| match fault {
+            Fault::Denied => (StatusCode::FORBIDDEN, summary),
+            _ => {
+                let why =
+                    if header.is_some() { &summary } else { "this needs a token that the server knows" };
+                let how = "send it as a bearer token, or as the password with any user name";
+                (StatusCode::UNAUTHORIZED, format!("{why}: {how}"))
             }
-            Refusal::Denied(why) => (StatusCode::FORBIDDEN, why),
         })?;
         if caller.token_name().is_none() && self.is_for_another_host(headers) {
             return Err((

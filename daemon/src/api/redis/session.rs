@@ -173,12 +173,10 @@ impl Session {
     pub fn open_cache(&mut self, method: &str) -> Result<Cache, Failure> {
         let peer = self.seat.peer();
         let caller = self.node.access.holder_of(self.token.as_deref(), peer);
-        let caller = caller.and_then(|caller| caller.check(Need::Read).map(|()| caller));
+        let caller = caller.map_err(|refusal| refusal.logged(method, peer));
+        let caller = caller.and_then(|caller| caller.require(Need::Read, method).map(|()| caller));
         self.is_known = caller.is_ok();
-        let mut cache = self
-            .node
-            .caches
-            .open(caller.map_err(|refusal| refusal.logged(method, peer))?, &self.namespace)?;
+        let mut cache = self.node.caches.open(caller?, &self.namespace)?;
         cache.database = self.database;
         Ok(cache)
     }

@@ -15,7 +15,9 @@ use crate::{
 };
 use kiln_proto::Digest;
 use std::{
+    collections::HashSet,
     io,
+    path::Path,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, Ordering::SeqCst},
@@ -149,6 +151,13 @@ impl BlockingTier {
                 "it is larger than --max-size or --tenant-size",
             ));
         }
+        let growth = usage.disk_bytes().saturating_sub(old.as_ref().map_or(0, IndexRow::disk_bytes));
+        if record.pinned && growth > self.state().catalog.room_for_pins(&id.tenant, &self.shares) {
+            return Err(io::Error::new(
+                io::ErrorKind::FileTooLarge,
+                "it is pinned, and the tenant has no room for more",
+            ));
+        }
         if old.as_ref().is_some_and(|old| old.files != usage.files) {
             lock(&self.index).forget(id);
             self.state().catalog.mark_unsaved(id);
@@ -192,21 +201,26 @@ impl BlockingTier {
         Ok(true)
     }
 
-    /// Says whether it was there. Someone who removes an entry wants it gone for good, so this waits for the disk. If
+    /// Says whether any was there. Someone who removes an entry wants it gone for good, so this waits for the disk. If
     /// that fails, the entry is still served no more, and another try finds what is left of it.
-    pub fn remove(&self, id: &EntryId) -> io::Result<bool> {
-        let (writer, path) = (self.writer()?, self.files.entry_path(id));
-        let was_there = !self.state().catalog.lacks(id);
-        let removed =
-            self.old_index.remove(&self.files, id, true).and_then(|()| self.files.disk.remove(&path));
-        self.forget(id, &writer);
-        drop(writer);
-        removed?;
-        match path.parent().filter(|_| was_there).map(|folder| self.files.disk.sync_folder(folder)) {
-            // An entry of format 1 may have had no file.
-            Some(Err(error)) if !is_damage(&error) => Err(error),
-            _ => Ok(was_there),
+    pub fn remove(&self, ids: &[EntryId]) -> io::Result<bool> {
+        let mut folders = HashSet::new();
+        for id in ids {
+            let (writer, path) = (self.writer()?, self.files.entry_path(id));
+            folders.extend(path.parent().filter(|_| !self.state().catalog.lacks(id)).map(Path::to_owned));
+            let removed =
+                self.old_index.remove(&self.files, id, true).and_then(|()| self.files.disk.remove(&path));
+            self.forget(id, &writer);
+            removed?;
         }
+        for folder in &folders {
+            // An entry of format 1 may have had no file.
+            self.files
+                .disk
+                .sync_folder(folder)
+                .or_else(|error| if is_damage(&error) { Ok(()) } else { Err(error) })?;
+        }
+        Ok(!folders.is_empty())
     }
 
     fn remove_locked(&self, id: &EntryId, writer: &Writer) -> io::Result<()> {

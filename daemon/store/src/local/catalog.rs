@@ -97,6 +97,14 @@ impl Catalog {
         Some(oldest[shares.furthest_over(&usage, |tenant| oldest.contains_key(tenant))?].clone())
     }
 
+    /// How many more bytes a tenant may pin.
+    pub fn room_for_pins(&self, tenant: &Tenant, shares: &Shares) -> u64 {
+        let pinned = |shelf: &Shelf| shelf.usage.pinned_bytes;
+        let present = self.shelves.iter().filter(|(_, shelf)| shelf.len() > 0).map(|(tenant, _)| tenant);
+        let own = shares.pin_room(tenant, present).saturating_sub(self.shelves.get(tenant).map_or(0, pinned));
+        own.min(shares.max_bytes.saturating_sub(self.shelves.values().map(pinned).sum()))
+    }
+
     /// Notes a use.
     pub fn touch(&mut self, id: &EntryId, now: u64) {
         if !self.is_loaded {

@@ -1,9 +1,10 @@
 //! Going through all of the local tier's entries.
 
-use super::{blocking::BlockingTier, shelf::Position, tier::Local};
+use super::{blocking::BlockingTier, row::IndexRow, shelf::Position, tier::Local};
 use crate::id::{EntryId, Space, Tenant};
 use kiln_proto::Key;
 use std::{
+    collections::BTreeMap,
     io,
     sync::{Arc, Mutex},
 };
@@ -44,13 +45,13 @@ impl Walk {
         let state = self.tier.state();
         let (shelf, mut position) = (&state.catalog.shelves[&self.tenant], self.position.lock().unwrap());
         let rows = std::iter::from_fn(|| shelf.step(&mut position, self.since)).take(most);
-        rows.map(|(id, row)| Listed {
-            id: id.clone(),
-            last_used: row.last_used,
-            disk_bytes: row.disk_bytes(),
-            pinned: row.pinned,
-        })
-        .collect()
+        rows.map(Listed::of).collect()
+    }
+}
+
+impl Listed {
+    fn of((id, row): (&EntryId, &IndexRow)) -> Listed {
+        Listed { id: id.clone(), last_used: row.last_used, disk_bytes: row.disk_bytes(), pinned: row.pinned }
     }
 }
 
@@ -60,6 +61,26 @@ impl Local {
         self.load().await?;
         let position = self.tier.state().catalog.shelves.entry(tenant.clone()).or_default().begin_walk();
         Ok(Walk { tier: self.tier.clone(), tenant: tenant.clone(), since, position })
+    }
+
+    /// The next entries in the order of their ids: one tenant's, or all tenants'. Empty at the end.
+    pub async fn page(
+        &self,
+        tenant: Option<&Tenant>,
+        after: Option<&EntryId>,
+        most: usize,
+    ) -> io::Result<Vec<Listed>> {
+        self.load().await?;
+        let state = self.tier.state();
+        let shelves =
+            state.catalog.shelves.iter().filter(|(owner, _)| tenant.is_none_or(|tenant| tenant == *owner));
+        let rows = BTreeMap::from_iter(shelves).into_values().flat_map(|shelf| shelf.after(after));
+        Ok(rows.take(most).map(Listed::of).collect())
+    }
+
+    /// `None`, too, until the catalog is loaded.
+    pub fn listed(&self, id: &EntryId) -> Option<Listed> {
+        self.tier.state().catalog.get(id).map(|row| Listed::of((id, row)))
     }
 
     /// Those that have entries here.
@@ -101,8 +122,16 @@ impl Local {
             return Vec::new();
         };
         let state = self.tier.state();
-        let ids = state.catalog.shelves.get(tenant).into_iter().flat_map(|shelf| shelf.ids());
-        ids.filter(|id| (first..=last).contains(&id.key) && spaces.contains(&id.space))
+        let start = EntryId::before(tenant, first);
+        let ids = state
+            .catalog
+            .shelves
+            .get(tenant)
+            .into_iter()
+            .flat_map(|shelf| shelf.after(Some(&start)))
+            .map(|(id, _)| id);
+        ids.take_while(|id| id.key <= last)
+            .filter(|id| spaces.contains(&id.space))
             .map(|id| id.key)
             .take(2)
             .collect()

@@ -8,6 +8,7 @@ use crate::id::{EntryId, Rule, Space};
 use kiln_proto::Digest;
 use std::{
     collections::{BTreeMap, HashMap, hash_map},
+    ops::Bound,
     sync::{Arc, Mutex, Weak},
 };
 
@@ -59,7 +60,7 @@ pub struct Position {
 
 #[derive(Default)]
 pub struct Shelf {
-    rows: HashMap<EntryId, IndexRow>,
+    rows: BTreeMap<EntryId, IndexRow>,
     /// By [`IndexRow::last_used`], which no two share.
     order: BTreeMap<u64, EntryId>,
     /// All that was last used before this is pinned, so an eviction need not pass it again.
@@ -81,11 +82,6 @@ impl Shelf {
 
     pub fn has_blob(&self, hash: &Digest) -> bool {
         self.blobs.contains_key(hash)
-    }
-
-    /// In no order.
-    pub fn ids(&self) -> impl Iterator<Item = &EntryId> {
-        self.rows.keys()
     }
 
     /// The least recently used first.
@@ -153,6 +149,11 @@ impl Shelf {
             self.order.range(..position.before).next_back().filter(|(time, _)| **time >= since)?;
         position.before = time;
         self.rows.get_key_value(id)
+    }
+
+    /// In the order of their ids.
+    pub fn after(&self, id: Option<&EntryId>) -> impl Iterator<Item = (&EntryId, &IndexRow)> {
+        self.rows.range((id.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded))
     }
 
     /// Says whether that changes anything.

@@ -9,19 +9,21 @@ use crate::{
     disk::{self, Disk},
     entry::{Entry, Origin},
     id::{EntryId, Space, Tenant},
+    record::Record,
     seal::{damaged, is_damage},
     shares::Shares,
 };
 use bytes::Bytes;
 use kiln_proto::{CHUNK_BYTES, Digest};
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     io::{self, Read},
     path::PathBuf,
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    time::Duration,
 };
 use tokio::sync::Semaphore;
 
@@ -108,7 +110,11 @@ impl Local {
 
     /// [`Entry::record`] alone. Looking at it is no use of the entry.
     pub async fn record(&self, id: &EntryId) -> Option<Bytes> {
-        Some(self.read(id, Effort::Light, BlockingTier::record).await.ok()??.content)
+        Some(self.whole_record(id).await?.content)
+    }
+
+    pub(crate) async fn whole_record(&self, id: &EntryId) -> Option<Record> {
+        self.read(id, Effort::Light, BlockingTier::record).await.ok()?
     }
 
     /// The same with its origin, for a caller that reads many and may block. It leaves damage to be found by others.
@@ -185,7 +191,11 @@ impl Local {
 
     pub(crate) async fn remove(&self, id: &EntryId) -> io::Result<bool> {
         let id = id.clone();
-        self.change(move |tier| tier.remove(&id)).await
+        self.change(move |tier| tier.remove(&[id])).await
+    }
+
+    pub(crate) async fn remove_all(&self, ids: Vec<EntryId>) -> io::Result<()> {
+        self.change(move |tier| tier.remove(&ids).map(drop)).await
     }
 
     /// Resolves when every entry is known. Hits do not need that; changes, listings and [`Local::stats`] do.
@@ -220,6 +230,19 @@ impl Local {
 
     pub fn shares(&self) -> &Shares {
         &self.tier.shares
+    }
+
+    pub(crate) fn room_for_pins(&self, tenant: &Tenant) -> u64 {
+        self.tier.state().catalog.room_for_pins(tenant, &self.tier.shares)
+    }
+
+    /// From now on, notes the entries that are used after so long without a use.
+    pub(crate) fn watch_revivals(&self, idle: Duration) {
+        self.tier.state().catalog.long_idle = Some(idle.as_micros() as u64);
+    }
+
+    pub(crate) fn take_revived(&self) -> HashSet<EntryId> {
+        std::mem::take(&mut self.tier.state().catalog.revived)
     }
 
     pub(crate) fn count_download(&self, id: &EntryId) {

@@ -6,6 +6,7 @@ use crate::{
     body::{Body, Scratch, Spool, ZSTD_LEVEL},
     record::MAX_RECORD_BYTES,
     remote::{Away, Remote, bounded},
+    seal,
 };
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
@@ -124,7 +125,7 @@ impl Bucket {
         Ok(sink)
     }
 
-    pub(crate) async fn read(&self, path: &Path) -> Result<Vec<u8>, ReadError> {
+    async fn read(&self, path: &Path) -> Result<Vec<u8>, ReadError> {
         Ok(self.download(path, Capped { sink: Vec::new(), room: MAX_RECORD_BYTES }).await?.sink)
     }
 
@@ -160,8 +161,7 @@ impl Bucket {
         if self.has_conditional_puts.load(Relaxed) {
             return Ok(true);
         }
-        let random = Digest::of(&RandomState::new().hash_one(()).to_le_bytes());
-        let path = Object::Input(Key::from_bytes(*random.as_bytes())).path();
+        let path = Object::Input(Key::from_bytes(*random_name().as_bytes())).path();
         self.write(&path, Bytes::new()).await?;
         let created = self.create(&path, Bytes::new()).await;
         let _ = self.delete(&path).await;
@@ -208,6 +208,30 @@ impl Bucket {
         Ok(())
     }
 
+    /// The names of the folders in `folder`.
+    pub(crate) async fn folders(&self, folder: &str) -> Result<Vec<String>, Away> {
+        let listed = self.call(None, self.store.list_with_delimiter(Some(&folder.into()))).await?;
+        Ok(listed.common_prefixes.iter().filter_map(|path| Some(path.filename()?.into())).collect())
+    }
+
+    pub(super) async fn read_sealed<T>(
+        &self,
+        object: Object,
+        decode: impl FnOnce(&[u8]) -> io::Result<T>,
+    ) -> Result<T, ReadError> {
+        let path = object.path();
+        seal::unseal(path.as_ref(), &self.read(&path).await?).and_then(decode).map_err(|_| ReadError::Damaged)
+    }
+
+    pub(super) async fn write_sealed(
+        &self,
+        object: Object,
+        message: &impl prost::Message,
+    ) -> Result<(), Away> {
+        let path = object.path();
+        self.write(&path, seal::seal(path.as_ref(), &message.encode_to_vec()).into()).await
+    }
+
     /// Leaves the input of a job where another node can read it.
     #[tracing::instrument(target = "trace::stage", name = "upload", skip_all, fields(kiln.space = "input"))]
     pub async fn put_input(&self, job: Key, input: &Body) -> Result<(), Away> {
@@ -222,6 +246,10 @@ impl Bucket {
     pub async fn remove_input(&self, job: Key) -> Result<(), Away> {
         self.delete(&Object::Input(job).path()).await
     }
+}
+
+pub(super) fn random_name() -> Digest {
+    Digest::of(&RandomState::new().hash_one(()).to_le_bytes())
 }
 
 /// The outer error is an outage.

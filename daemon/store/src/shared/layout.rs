@@ -8,18 +8,19 @@
 //! v1/blobs/XX/KEY.DIGEST           zstd: that artifact, unless its record has it inline
 //! v1/groups/XX/KEY[.DIGEST]        a record and a blob, as for an artifact
 //! v1/inputs/XX/KEY                 zstd: the input of the queued job with this key
+//! v1/inputs/reports/XX/NAME        sealed(path, Report): what a node has used. Any node may write among the inputs
 //! v1/collected                     empty; last written when garbage was last collected
 //!
 //! v2/TENANT/records/XX/ID          sealed(path, Record), for every other entry
 //! v2/TENANT/blobs/XX/DIGEST        zstd: a blob, which the tenant's entries share
 //! v2/TENANT/uses/XX/ID.DIGEST      empty: that entry needs that blob
 //!
-//! ROOT/pins/XX/ID                  empty: the collector spares that entry. ROOT is v1 or v2/TENANT, as for its record
+//! ROOT/pins/XX/ID                  sealed(path, Pin): the collector spares it. ROOT is v1 or v2/TENANT, as for its record
 //! ROOT/evictions/XX/ID             sealed(path, Tombstone)
 //! ```
 //!
-//! XX is the start of the object's name. The names say all that the collector needs, so it reads no object. A record's
-//! time is its entry's age. A blob or an input is checked against a digest from elsewhere, so only records need
+//! XX is the start of the object's name. The collector reads only reports: names say the rest. An entry's age is that
+//! of its record, or of its last reported use. A blob or an input is checked against a digest from elsewhere, so only records need
 //! trusted writers.
 
 use crate::{
@@ -43,6 +44,13 @@ pub struct Tombstone {
     pub evicted: u64,
 }
 
+#[derive(prost::Message)]
+pub struct Pin {
+    /// The entry's disk space on the node that pinned it.
+    #[prost(uint64, tag = "1")]
+    pub bytes: u64,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Object {
     Record(EntryId),
@@ -52,6 +60,7 @@ pub enum Object {
     Pin(EntryId),
     Tombstone(EntryId),
     Input(Key),
+    Report(Digest),
 }
 
 /// The folder that has the records of this space, by the start of their keys.
@@ -92,6 +101,7 @@ impl Object {
             Object::Pin(id) => (within(id, "pins"), id.to_string()),
             Object::Tombstone(id) => (within(id, "evictions"), id.to_string()),
             Object::Input(key) => ("v1/inputs".into(), key.to_string()),
+            Object::Report(name) => ("v1/inputs/reports".into(), name.to_string()),
         };
         format!("{folder}/{}/{name}", &name[..2]).into()
     }
@@ -106,6 +116,7 @@ impl Object {
         let object = match folders {
             ["v1", "records", "requests", _] => Object::Record(format1::request_id(key()?)),
             ["v1", "inputs", _] => Object::Input(key()?),
+            ["v1", "inputs", "reports", _] => Object::Report(name.parse().ok()?),
             ["v1", "records", _, _] | ["v1", "blobs" | "groups", _] => match with_digest() {
                 Some((key, digest)) => Object::Use(format1::artifact_id(key.parse().ok()?), digest),
                 None => Object::Record(format1::artifact_id(key()?)),
@@ -144,6 +155,7 @@ mod tests {
             (Object::Record(artifact.clone()), format!("v1/records/artifacts/ab/{key}")),
             (Object::content(&artifact, digest), format!("v1/blobs/ab/{key}.{digest}")),
             (Object::Input(key), format!("v1/inputs/ab/{key}")),
+            (Object::Report(digest), format!("v1/inputs/reports/cd/{digest}")),
             (Object::Tombstone(artifact.clone()), format!("v1/evictions/ab/{key}.artifact.same.default")),
             (Object::Pin(artifact), format!("v1/pins/ab/{key}.artifact.same.default")),
             (Object::Record(other), format!("v2/default/records/ab/{key}.http.last.default")),

@@ -2,7 +2,7 @@
 
 use super::{
     bucket::{Bucket, ReadError},
-    layout::{self, Object, Tombstone},
+    layout::{Object, Tombstone},
 };
 use crate::{
     blocking::blocking,
@@ -10,16 +10,15 @@ use crate::{
     counter::Counter,
     entry::Entry,
     format1,
-    id::{EntryId, Rule, Space, Tenant},
+    id::{EntryId, Rule, Space},
     record::{BlobRef, Record},
     remote::Away,
     seal,
 };
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use kiln_proto::Key;
 use prost::Message;
-use std::{collections::BTreeSet, convert::Infallible, io};
+use std::{convert::Infallible, io};
 
 /// Of one entry's blobs.
 const PARALLEL_TRANSFERS: usize = 8;
@@ -87,22 +86,11 @@ impl Shared {
         None
     }
 
-    async fn read_sealed<T>(
-        &self,
-        object: Object,
-        decode: impl FnOnce(&[u8]) -> io::Result<T>,
-    ) -> Result<T, ReadError> {
-        let path = object.path();
-        seal::unseal(path.as_ref(), &self.bucket.read(&path).await?)
-            .and_then(decode)
-            .map_err(|_| ReadError::Damaged)
-    }
-
     pub(crate) async fn record(&self, id: &EntryId) -> Result<Record, ReadError> {
         let decode = |bytes: &[u8]| {
             if format1::has(id) { format1::read(id.space, bytes) } else { seal::decode(bytes) }
         };
-        self.read_sealed(Object::Record(id.clone()), decode).await
+        self.bucket.read_sealed(Object::Record(id.clone()), decode).await
     }
 
     /// The entry that `record` describes.
@@ -184,7 +172,7 @@ impl Shared {
 
     /// Whether an entry that was `made` then has been evicted since.
     pub(crate) async fn is_evicted(&self, id: &EntryId, made: u64) -> Result<bool, Away> {
-        match self.read_sealed(Object::Tombstone(id.clone()), seal::decode).await {
+        match self.bucket.read_sealed(Object::Tombstone(id.clone()), seal::decode).await {
             Ok(Tombstone { evicted }) => Ok(made < evicted.saturating_add(CLOCK_SKEW)),
             Err(ReadError::Damaged) => Ok(true),
             Err(ReadError::Missing) => Ok(false),
@@ -206,9 +194,7 @@ impl Shared {
 
     /// Says whether there was a record.
     pub(crate) async fn evict(&self, id: &EntryId, now: u64) -> Result<bool, Away> {
-        let tombstone = Object::Tombstone(id.clone()).path();
-        let sealed = seal::seal(tombstone.as_ref(), &Tombstone { evicted: now }.encode_to_vec());
-        self.bucket.write(&tombstone, sealed.into()).await?;
+        self.bucket.write_sealed(Object::Tombstone(id.clone()), &Tombstone { evicted: now }).await?;
         self.remove(id).await
     }
 
@@ -224,39 +210,5 @@ impl Shared {
             self.bucket.delete(&object.path()).await?;
         }
         Ok(true)
-    }
-
-    pub(crate) async fn pin(&self, id: &EntryId, pinned: bool) -> Result<(), Away> {
-        let path = Object::Pin(id.clone()).path();
-        if pinned { self.bucket.write(&path, Bytes::new()).await } else { self.bucket.delete(&path).await }
-    }
-
-    /// Adds the keys in these spaces that start with `prefix`, until there are two.
-    pub(crate) async fn find_keys(
-        &self,
-        tenant: &Tenant,
-        spaces: &[Space],
-        prefix: &str,
-        keys: &mut BTreeSet<Key>,
-    ) -> Result<(), Away> {
-        let roots = BTreeSet::from_iter(spaces.iter().map(|space| layout::records_folder(tenant, *space)));
-        let folders = (0..=u8::MAX).map(|byte| format!("{byte:02x}"));
-        for folder in folders.filter(|folder| folder.starts_with(prefix) || prefix.starts_with(folder)) {
-            if keys.len() >= 2 {
-                break;
-            }
-            for root in &roots {
-                let see = |object: object_store::ObjectMeta| {
-                    if let Some(Object::Record(id)) = Object::at(&object.location)
-                        && spaces.contains(&id.space)
-                        && id.key.to_string().starts_with(prefix)
-                    {
-                        keys.insert(id.key);
-                    }
-                };
-                self.bucket.list(&format!("{root}/{folder}"), see).await?;
-            }
-        }
-        Ok(())
     }
 }

@@ -119,7 +119,7 @@ async fn a_pinned_entry_outlasts_the_limit_its_replacement_and_the_loss_of_the_i
     let machine = Machine::new();
     let store = machine.open(250_000);
     put(&store, &id(LAST, 1), &noise(0, 100_000)).await;
-    assert!(store.pin(&id(LAST, 1), true).await.unwrap() && !store.pin(&id(LAST, 9), true).await.unwrap());
+    assert!(pin(&store, &id(LAST, 1)).await.is_ok() && pin(&store, &id(LAST, 9)).await.is_err());
     put(&store, &id(LAST, 1), &noise(1, 100_000)).await;
     store.local.close().await;
     fs::remove_dir_all(machine.path("usage")).unwrap();
@@ -129,7 +129,7 @@ async fn a_pinned_entry_outlasts_the_limit_its_replacement_and_the_loss_of_the_i
         put(&store, &id(SAME, number), &noise(number, 100_000)).await;
     }
     assert_eq!(order(&store).await, [1, 4]);
-    store.pin(&id(LAST, 1), false).await.unwrap();
+    store.unpin(&id(LAST, 1)).await.unwrap();
     for number in 5..=6 {
         put(&store, &id(SAME, number), &noise(number, 100_000)).await;
     }

@@ -127,6 +127,10 @@ pub async fn put(store: &Store, id: &EntryId, bytes: &[u8]) -> bool {
     matches!(store.put(id, entry(bytes), &Principal::default()).await, Ok(None))
 }
 
+pub async fn pin(store: &Store, id: &EntryId) -> Result<u64, PinError> {
+    store.pin(std::slice::from_ref(id), &LARGE.into()).await
+}
+
 /// Its blobs, as a client would be sent them. `None` also where that breaks off.
 pub async fn content(store: &Store, id: &EntryId) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();

@@ -14,12 +14,12 @@ const WEAKEST: [(&str, &str); 5] = [
     ("nothing", "Health/Check Health/Watch"),
     (
         "read",
-        "Kiln/Lookup Kiln/GetProgress Kiln/Fetch Kiln/GetManifest Kiln/List Kiln/Export Kiln/GetStats Kiln/GetFleet \
+        "Kiln/Lookup Kiln/GetProgress Kiln/Fetch Kiln/GetManifest Kiln/List Kiln/ListMatching Kiln/Export Kiln/GetStats Kiln/GetFleet \
          Kiln/GetTargets Kiln/GetServer Namespaces/Get ServerReflection/ServerReflectionInfo",
     ),
     ("compile", "Kiln/Compile Kiln/Upload Kiln/FindChunks Kiln/Explain Kiln/Check"),
     ("write:ours", "Namespaces/Claim Namespaces/Put"),
-    ("admin", "Kiln/Evict Kiln/Import Kiln/Verify Kiln/Stop Namespaces/Remove"),
+    ("admin", "Kiln/Evict Kiln/EvictMatching Kiln/Pin Kiln/Import Kiln/Verify Kiln/Stop Namespaces/Remove"),
 ];
 
 const HELD: [&str; 7] =

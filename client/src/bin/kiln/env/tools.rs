@@ -137,7 +137,7 @@ impl Tool {
                 set("TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE", "1");
                 set("TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE", "1");
                 set("TORCHINDUCTOR_AUTOTUNE_REMOTE_CACHE", "1");
-                settings.note = "it needs `pip install redis`".into();
+                settings.note = "it needs `pip install 'redis>=6'`".into();
             }
             Tool::Triton => {
                 let (_, authority) = Daemon::url(&daemon.redis, &["redis"], "--cache-redis")?;
@@ -146,9 +146,9 @@ impl Tool {
                 set("TRITON_REMOTE_CACHE_BACKEND", "triton.runtime.cache:RedisRemoteCacheBackend");
                 set("TRITON_REDIS_HOST", host.trim_matches(['[', ']']));
                 set("TRITON_REDIS_PORT", port);
-                settings.note = "it needs `pip install redis`, sends no token, uses the namespace redis, and fails \
-                                 while the daemon is away; TRITON_CACHE_MANAGER=kiln.triton:CacheManager does better"
-                    .into();
+                settings.note = "it needs `pip install redis`, and after 3.3 `triton.knobs.cache.redis = triton.knobs.redis`; \
+                                 it sends no token, and fails while the daemon is away. \
+                                 TRITON_CACHE_MANAGER=kiln.triton:CacheManager does better".into();
             }
             Tool::Jax | Tool::Cupy => {
                 let variable =
