@@ -104,9 +104,7 @@ impl Client {
 
     /// As [`Client::fetch`], without holding the artifact in memory.
     pub async fn fetch_into(&self, key: &str, sink: &mut dyn Sink) -> Result<Receipt, Error> {
-        self.for_key(key)
-            .download(Wanted::Fetch(key), sink)
-            .await
+        self.for_key(key).download(Wanted::Fetch(key), sink).await
     }
 
     /// Whether `request` would hit, and if not, how it differs from the nearest stored artifact.

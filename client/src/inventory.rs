@@ -18,7 +18,9 @@ impl Client {
         let mut request = tonic::Request::new(message);
         // What cannot be a header is no tenant's name either, and the daemon says so.
         if let Some(tenant) = &self.tenant {
-            request.metadata_mut().insert(TENANT_HEADER, tenant.parse().unwrap_or(MetadataValue::from_static("?")));
+            request
+                .metadata_mut()
+                .insert(TENANT_HEADER, tenant.parse().unwrap_or(MetadataValue::from_static("?")));
         }
         request
     }
@@ -30,7 +32,9 @@ impl Client {
     /// The manifest, with who made the entry and when.
     pub async fn describe(&self, key: &str) -> Result<v1::GetManifestResponse, Error> {
         let request = &v1::GetManifestRequest { key: key.into() };
-        self.for_key(key).call(|mut link| async move { link.rpc.get_manifest(self.with_tenant(request.clone())).await }).await
+        self.for_key(key)
+            .call(|mut link| async move { link.rpc.get_manifest(self.with_tenant(request.clone())).await })
+            .await
     }
 
     /// Every entry in the daemon's own store, the most recently used first.
@@ -77,7 +81,10 @@ impl Client {
             return Err(too_old());
         }
         let request = &v1::EvictRequest { key: key.into() };
-        Ok(self.call_first(|mut link| async move { link.rpc.evict(self.with_tenant(request.clone())).await }).await?.key)
+        Ok(self
+            .call_first(|mut link| async move { link.rpc.evict(self.with_tenant(request.clone())).await })
+            .await?
+            .key)
     }
 
     /// Removes all that a filter matches from the whole fleet, or with `dry_run` counts it.
@@ -103,7 +110,9 @@ impl Client {
 
     async fn set_pin(&self, key: &str, unpin: bool) -> Result<v1::PinResponse, Error> {
         let request = &v1::PinRequest { key: key.into(), unpin };
-        let pin = |mut link: Link| async move { link.rpc.pin(self.with_tenant(request.clone())).await.map_err(failed) };
+        let pin = |mut link: Link| async move {
+            link.rpc.pin(self.with_tenant(request.clone())).await.map_err(failed)
+        };
         Ok(self.pinned().persist(pin).await?.into_inner())
     }
 }

@@ -14,6 +14,7 @@ mod browser;
 mod daemon;
 mod meter;
 pub mod modules;
+pub mod protocols;
 mod run;
 mod sandbox;
 pub mod site;

@@ -64,6 +64,9 @@ impl Client {
 impl Folders {
     fn action(&self, name: &str) -> Result<Blob, Error> {
         check_namespace(&self.namespace)?;
+        if ["blobs", "compressed-blobs", "uploads"].contains(&&*self.namespace) {
+            return Err(Error::new(Fault::Request, format!("{} is a word of Bazel's remote API; choose another namespace", self.namespace)));
+        }
         if name.is_empty() {
             return Err(Error::new(Fault::Request, "a snapshot needs a name"));
         }
@@ -101,7 +104,6 @@ impl Folders {
     /// folder is as it was.
     pub async fn restore(&self, name: &str, folder: &Path) -> Result<Transfer, Error> {
         let action = self.action(name)?;
-        restore::check_place(folder)?;
         let unknown = || {
             let why = format!(
                 "the namespace {} has no snapshot {name:?}, or has lost a part of it",

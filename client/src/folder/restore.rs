@@ -3,7 +3,7 @@
 use super::{
     blocking,
     remote::{FILES_AT_ONCE, Remote},
-    scan::{self, STAGING_PREFIX},
+    scan::{self, Listing, STAGING_PREFIX},
     tree::{Blob, Node, Snapshot},
 };
 use crate::Error;
@@ -20,17 +20,18 @@ use std::{
 };
 
 /// A restore removes what the snapshot lacks, so a slip of the hand must not name a folder that holds much else.
-pub fn check_place(folder: &Path) -> Result<(), Error> {
-    let Ok(folder) = folder.canonicalize() else { return Ok(()) };
+/// `folder` is canonical.
+fn check_place(folder: &Path, listing: &Listing, wanted: &Snapshot) -> Result<(), Error> {
     let kept = [
         (env::home_dir(), "your home folder"),
         (local::default_dir(), "kiln's own cache"),
         (Some(env::temp_dir()), "the temporary folder"),
+        (env::current_dir().ok().and_then(|here| Some(here.parent()?.into())), "the working folder"),
     ];
-    let held = kept.into_iter().find(|(path, _)| {
-        path.as_ref().and_then(|path| path.canonicalize().ok()).is_some_and(|path| path.starts_with(&folder))
-    });
-    match held.map(|(_, what)| what).or(folder.join(".git").exists().then_some("a git repository")) {
+    let holds = |path: &PathBuf| path.canonicalize().is_ok_and(|path| path.starts_with(folder));
+    let is_lost_repository = |name: &PathBuf| name.ends_with(".git") && !wanted.0.contains_key(&*name.to_string_lossy());
+    let held = kept.into_iter().find_map(|(path, what)| path.filter(holds).map(|_| what));
+    match held.or(listing.iter().any(|(name, _)| is_lost_repository(name)).then_some("a git repository")) {
         Some(what) => {
             let why = format!("a restore would remove all else in {}, which holds {what}", folder.display());
             Err(Error::new(Fault::Request, why))
@@ -52,7 +53,11 @@ struct Staging {
 pub async fn install(remote: &Remote<'_>, snapshot: &Snapshot, folder: &Path) -> Result<Vec<Blob>, Error> {
     let (wanted, folder) = (snapshot.clone(), folder.to_owned());
     let begun = blocking(move || {
-        let staging = Staging::begin(&folder).map_err(|error| Error::file("write", &folder, error))?;
+        let unwritable = |error| Error::file("write", &folder, error);
+        let folder = fs::create_dir_all(&folder).and_then(|()| folder.canonicalize()).map_err(unwritable)?;
+        // Before anything is made in it or beside it, and again with what it holds.
+        check_place(&folder, &Listing::new(), &wanted)?;
+        let staging = Staging::begin(folder).map_err(unwritable)?;
         Ok(staging.reuse(&wanted)?.map(|built| (staging, built, wanted)))
     });
     let Some((staging, mut built, wanted)) = begun.await? else { return Ok(Vec::new()) };
@@ -87,9 +92,11 @@ fn copy(from: &Path, to: &Path, is_executable: bool) -> io::Result<()> {
     io::copy(&mut File::open(from)?, &mut create(to, is_executable)?).map(drop)
 }
 
-/// NFS locks no folders. There, of two restores at once, one may fail.
-fn locked(folder: &Path) -> io::Result<File> {
-    File::open(folder).inspect(|folder| drop(folder.lock()))
+/// Says too whether that worked. NFS locks no folders.
+fn locked(folder: &Path) -> io::Result<(File, bool)> {
+    let file = File::open(folder)?;
+    let is_locked = file.lock().is_ok();
+    Ok((file, is_locked))
 }
 
 fn clear(path: &Path) -> io::Result<()> {
@@ -98,22 +105,29 @@ fn clear(path: &Path) -> io::Result<()> {
 }
 
 impl Staging {
-    /// Waits for any other restore to the folder, and clears away what one that was killed has left.
-    fn begin(folder: &Path) -> io::Result<Staging> {
-        fs::create_dir_all(folder)?;
-        let folder = folder.canonicalize()?;
-        let (lock, own) = loop {
-            let lock = locked(&folder)?;
+    /// Waits for any other restore to the folder, and clears away what one that was killed has left. Without a lock,
+    /// the folder for the work stands in for one, and the second restore fails.
+    fn begin(folder: PathBuf) -> io::Result<Staging> {
+        let (lock, is_locked, own) = loop {
+            let (lock, is_locked) = locked(&folder)?;
             let own = lock.metadata()?;
             if own.ino() == folder.metadata()?.ino() {
-                break (lock, own);
+                break (lock, is_locked, own);
             }
         };
         let name =
-            format!("{STAGING_PREFIX}-{:.16}", Digest::of(folder.as_os_str().as_encoded_bytes()).to_string());
+            format!("{STAGING_PREFIX}{:.16}", Digest::of(folder.as_os_str().as_encoded_bytes()).to_string());
         let make = |parent: &Path| {
             let work = parent.join(&name);
-            clear(&work).and_then(|()| fs::create_dir(&work)).map(|()| work)
+            if is_locked {
+                clear(&work)?;
+            }
+            fs::create_dir(&work).map(|()| work.clone()).map_err(|error| match error.kind() {
+                io::ErrorKind::AlreadyExists => {
+                    io::Error::new(error.kind(), format!("another restore is at work; if none is, remove {}", work.display()))
+                }
+                _ => error,
+            })
         };
         // A mount point cannot be swapped, and the user's shell would be left in a folder that is gone.
         let is_movable = |parent: &&Path| {
@@ -121,15 +135,15 @@ impl Staging {
                 && !is_mount_point(&folder)
                 && !env::current_dir().is_ok_and(|here| here == folder)
         };
-        let work = folder
-            .parent()
-            .filter(is_movable)
-            .and_then(|parent| make(parent).ok())
-            .map_or_else(|| make(&folder), Ok)?;
+        let work = match folder.parent().filter(is_movable).map(make) {
+            Some(Err(error)) if error.kind() == io::ErrorKind::AlreadyExists => return Err(error),
+            Some(Ok(work)) => work,
+            _ => make(&folder)?,
+        };
         let mut staging = Staging { folder, work, locks: vec![lock] };
         fs::create_dir(staging.path(""))
             .and_then(|()| fs::set_permissions(staging.path(""), own.permissions()))?;
-        staging.locks.push(locked(&staging.path(""))?);
+        staging.locks.push(locked(&staging.path(""))?.0);
         Ok(staging)
     }
 
@@ -142,6 +156,7 @@ impl Staging {
     fn reuse(&self, wanted: &Snapshot) -> Result<Option<HashMap<Blob, PathBuf>>, Error> {
         let sizes: HashSet<_> = wanted.files().map(|(_, blob, _)| blob.size).collect();
         let (listing, mut held, mut matches) = (scan::list(&self.folder)?, HashMap::new(), 0);
+        check_place(&self.folder, &listing, wanted)?;
         for (name, metadata) in
             listing.iter().filter(|(_, file)| !file.is_file() || sizes.contains(&file.len()))
         {
@@ -197,7 +212,9 @@ impl Staging {
         };
         fs::create_dir(&old)?;
         move_all(&self.folder, &old).inspect_err(|_| drop(move_all(&old, &self.folder)))?;
-        move_all(&new, &self.folder)
+        move_all(&new, &self.folder).inspect_err(|_| {
+            let _ = move_all(&self.folder, &new).and_then(|()| move_all(&old, &self.folder));
+        })
     }
 }
 

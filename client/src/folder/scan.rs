@@ -16,7 +16,7 @@ use std::{
 use walkdir::WalkDir;
 
 /// Starts the name of a restore's unfinished work, which is part of no snapshot.
-pub const STAGING_PREFIX: &str = ".kiln-restore";
+pub const STAGING_PREFIX: &str = ".kiln-restore-";
 
 pub struct Scan {
     pub folder: PathBuf,

@@ -11,7 +11,10 @@ use kiln_store::{Body, Reach, Store, Tenant, bulk};
 use prost::Message;
 use std::collections::HashSet;
 
-/// Of an action result, a `Tree`, or all of a tree's directories together. About 300,000 files fit.
+/// What gRPC takes by default.
+const MAX_RESULT_BYTES: u64 = 4 << 20;
+
+/// Of a `Tree`, or all of a tree's directories together. About 300,000 files fit.
 const MAX_LISTING_BYTES: u64 = 32 << 20;
 
 /// Up to this size, decoding takes less time than getting a thread for it.
@@ -34,8 +37,8 @@ async fn decode<M: Message + Default + 'static>(body: &Body) -> Option<M> {
 /// The path of the first output, which may be empty. `None` where `body` is no action result: ccache keeps values of
 /// its own under such keys.
 pub(super) async fn title_of(body: &Body) -> Result<Option<String>, Failure> {
-    if body.size > MAX_LISTING_BYTES {
-        return Err(Failure::new(Fault::TooLarge, "an action result is at most 32 MiB long"));
+    if body.size > MAX_RESULT_BYTES {
+        return Err(Failure::new(Fault::TooLarge, "an action result is at most 4 MiB long"));
     }
     Ok(decode(body).await.map(|ActionResult { output_files, output_directories, .. }| {
         let mut paths = output_files

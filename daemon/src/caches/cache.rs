@@ -5,7 +5,7 @@ use super::{
     blobs::Hash,
     item::{BLOBS, Item, Record, VALUES, id_of},
     tools::{is_ccache_manifest, triton_files},
-    turns::{Asker, Client, Turns},
+    turns::{Asker, Account, Turns},
 };
 use crate::{
     auth::{Caller, Need},
@@ -134,7 +134,7 @@ impl Cache {
             Some(value) => Some(Memoized { value, outcome: Outcome::Hit }),
             // Boxed, to keep the future of a hit small.
             None => {
-                let client = (Client::new(&self.caller, &self.namespace), self.may_write());
+                let client = (Account::new(&self.caller, &self.namespace), self.may_write());
                 let waiting = || self.counted().waiting.token();
                 Box::pin(self.caches.turns.find(&self.caller, &id, client, asker, waiting)).await
             }
@@ -166,11 +166,21 @@ impl Cache {
         None
     }
 
+    /// What is written next may be read on any node, so one that the shared store has dropped is sent there again.
+    async fn has_own_blob(&self, hash: &Hash, reach: Reach) -> bool {
+        let tenant = &self.caller.principal().tenant;
+        let has = hash.find(self.store(), tenant, &self.namespace, reach).await.is_some();
+        if has && self.may_write() && !hash.is_of_nothing() {
+            self.store().ensure_shared(&hash.id(tenant, &self.namespace)).await;
+        }
+        has
+    }
+
     /// Whether the caller need not upload a blob. A writer's results must not depend on another tenant's blobs, so
     /// one that only such a tenant has is copied.
     pub async fn has_blob(&self, hash: &Hash) -> bool {
         let who = self.caller.principal();
-        if hash.find(self.store(), &who.tenant, &self.namespace, Reach::Shared).await.is_some() {
+        if self.has_own_blob(hash, Reach::Shared).await {
             return true;
         }
         match if who.also_reads.is_empty() { None } else { self.peek_blob(hash).await } {
@@ -195,7 +205,7 @@ impl<'a> Writer<'a> {
         let (cache, id) = (self.0, self.0.id(key)?);
         cache.caches.check_size(body.size)?;
         let title = if terms.may_be_action { actions::title_of(&body).await? } else { None };
-        let took = cache.caches.turns.note_write(&id, &Client::new(&cache.caller, &cache.namespace));
+        let took = cache.caches.turns.note_write(&id, &Account::new(&cache.caller, &cache.namespace));
         let saves = took.filter(|_| !body.in_memory().is_some_and(|value| is_ccache_manifest(value)));
         let record = Record {
             namespace: cache.namespace.clone(),
@@ -233,11 +243,7 @@ impl<'a> Writer<'a> {
         let checked = async { self.0.caches.check_size(body.size).and(hash.check(&body).await) };
         checked.await.inspect_err(|_| self.0.counted().refusals.add(1))?;
         // Bazel's HTTP client uploads every output, since it cannot ask.
-        let Cache { caller, namespace, .. } = self.0;
-        match hash.find(self.0.store(), &caller.principal().tenant, namespace, Reach::Local).await {
-            Some(_) => Ok(()),
-            None => self.store_blob(hash, body).await,
-        }
+        if self.0.has_own_blob(hash, Reach::Local).await { Ok(()) } else { self.store_blob(hash, body).await }
     }
 
     async fn store_blob(self, hash: &Hash, body: Body) -> Result<(), Failure> {

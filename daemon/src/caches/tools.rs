@@ -61,6 +61,11 @@ impl Tool {
         }
     }
 
+    /// Whether it has no setting that makes it read and not write.
+    pub fn always_writes(self) -> bool {
+        matches!(self, Tool::TorchGraph | Tool::TritonGroup)
+    }
+
     /// Whether one process asks over several connections that outlast a compile.
     pub fn pools_connections(self) -> bool {
         matches!(self, Tool::Sccache | Tool::Action)
@@ -85,7 +90,8 @@ pub fn is_ccache_manifest(value: &[u8]) -> bool {
 /// The keys of the files that one of Triton's groups lists. Triton 3.3 fails if it finds the list and not a file.
 pub fn triton_files(key: &[u8], value: &[u8]) -> Option<Vec<Bytes>> {
     let (before, rest) = str::from_utf8(key).ok()?.rsplit_once("__grp__")?;
-    let ((_, after), list) = (rest.rsplit_once(".json")?, serde_json::from_slice::<serde_json::Value>(value).ok()?);
+    let ((_, after), list) =
+        (rest.rsplit_once(".json")?, serde_json::from_slice::<serde_json::Value>(value).ok()?);
     let names = list["child_paths"].as_array().filter(|names| names.len() <= MAX_TRITON_FILES)?;
     names.iter().map(|name| Some(format!("{before}{}{after}", name.as_str()?).into())).collect()
 }

@@ -1,8 +1,8 @@
 //! One maker for each value, among clients that know of no such thing.
 //!
 //! The first to miss is told so at once, and that gives it a *turn*. Others are kept waiting until it writes the
-//! value, closes its connection, or has had its time. No protocol says that a compile has failed, or that a client
-//! will not write, so a client that lets several turns lapse gets no more until it writes.
+//! value, closes its connection, or has had its time. No protocol says that a client will not write, so a tool that can
+//! be set to read only gets turns on *credit*: a write gives it some, and each turn that lapses takes one away.
 
 use super::{item::Item, tools::Tool};
 use crate::auth::Caller;
@@ -22,16 +22,13 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 /// One compile that fails makes ccache miss two keys.
-const MAX_LAPSES: u32 = 3;
+const CREDIT: u32 = 3;
 
 /// How many turns and clients are remembered.
 const REMEMBERED: usize = 1 << 14;
 
 /// A write may reach another node than the miss did, which ends no turn. So waiters also look this often.
 const LOOK_PERIOD: Duration = Duration::from_secs(2);
-
-/// How a wait ends when the value may be there now.
-const WRITTEN: Fault = Fault::Outdated;
 
 /// Stands for one connection of any protocol.
 #[derive(Clone)]
@@ -51,20 +48,28 @@ pub struct Asker {
     pub connection: Connection,
     /// Tells apart the processes of one machine, where the protocol can.
     pub process: String,
+    /// How long it can be kept waiting, where that is less than its tool can.
+    pub timeout: Option<Duration>,
 }
 
-/// One token on one machine, in one namespace.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Client(String, Option<IpAddr>, String);
+impl Asker {
+    pub fn new(tool: Tool, connection: &Connection) -> Asker {
+        Asker { tool, connection: connection.clone(), process: String::new(), timeout: None }
+    }
+}
 
-impl Client {
-    pub fn new(caller: &Caller, namespace: &str) -> Client {
-        Client(caller.principal().name.clone(), caller.peer, namespace.into())
+/// A client as far as credit goes: one token on one machine, in one namespace.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Account(String, Option<IpAddr>, String);
+
+impl Account {
+    pub fn new(caller: &Caller, namespace: &str) -> Account {
+        Account(caller.principal().name.clone(), caller.peer, namespace.into())
     }
 }
 
 struct Turn {
-    client: Client,
+    client: Account,
     asker: Asker,
     since: Instant,
     is_over: bool,
@@ -73,8 +78,7 @@ struct Turn {
 struct Book {
     /// The last turn at each value that has not been written since.
     turns: LruCache<EntryId, Turn>,
-    /// How many turns each client has let lapse since its last write.
-    lapses: LruCache<Client, u32>,
+    credit: LruCache<Account, u32>,
 }
 
 pub struct Turns {
@@ -92,8 +96,8 @@ impl Turns {
         max_wait: Duration,
         stopping: CancellationToken,
     ) -> Turns {
-        let book = Book { turns: LruCache::new(REMEMBERED), lapses: LruCache::new(REMEMBERED) };
-        let memoizer = Memoizer::new(cluster.clone(), Some(Limit::new(max_turns, String::new())));
+        let book = Book { turns: LruCache::new(REMEMBERED), credit: LruCache::new(REMEMBERED) };
+        let memoizer = Memoizer::new(cluster.clone(), Some(Limit::new(max_turns, "too many values are being made".into())));
         Turns { cluster, memoizer, book: Arc::new(Mutex::new(book)), max_wait, stopping }
     }
 
@@ -103,7 +107,7 @@ impl Turns {
         &self,
         caller: &Caller,
         id: &EntryId,
-        (client, is_writer): (Client, bool),
+        (client, is_writer): (Account, bool),
         asker: &Asker,
         waiting: impl FnOnce() -> K,
     ) -> Option<Memoized<Item>> {
@@ -136,7 +140,7 @@ impl Turns {
                 return std::future::pending().await;
             }
             let (_waiting, mut looks) = (waiting(), interval(LOOK_PERIOD));
-            let found = timeout(patience, async {
+            let found = timeout(asker.timeout.map_or(patience, |limit| limit.min(patience)), async {
                 loop {
                     looks.tick().await;
                     if let Some(found) = look().await {
@@ -154,13 +158,13 @@ impl Turns {
             () = self.stopping.cancelled() => return None,
         };
         match memoized {
-            Err(Failure { fault: WRITTEN, .. }) => look().await,
+            Err(Failure { fault: Fault::Outdated, .. }) => look().await,
             other => other.ok(),
         }
     }
 
     /// A client that asks again has failed to make the value, or is another part of what is making it.
-    fn is_own_turn(&self, id: &EntryId, client: &Client, asker: &Asker) -> bool {
+    fn is_own_turn(&self, id: &EntryId, client: &Account, asker: &Asker) -> bool {
         self.book.lock().unwrap().turns.peek(id).is_some_and(|turn| {
             let is_same_process = turn.client == *client && turn.asker.process == asker.process;
             let is_same_connection = Arc::ptr_eq(&turn.asker.connection.0, &asker.connection.0);
@@ -169,15 +173,15 @@ impl Turns {
     }
 
     /// Notes that `client` is writing a value. Gives how long that took to make, if it had the turn.
-    pub fn note_write(&self, id: &EntryId, client: &Client) -> Option<Duration> {
+    pub fn note_write(&self, id: &EntryId, client: &Account) -> Option<Duration> {
         let mut book = self.book.lock().unwrap();
-        book.lapses.remove(client);
+        book.credit.insert(client.clone(), CREDIT);
         book.turns.remove(id).filter(|turn| turn.client == *client).map(|turn| turn.since.elapsed())
     }
 
     /// Ends the turn at a value. Each waiter looks for itself, and so gets no action result that lacks a blob.
     pub fn settle(&self, id: &EntryId) {
-        self.memoizer.settle(id, Err(Failure::new(WRITTEN, "")));
+        self.memoizer.settle(id, Err(Failure::new(Fault::Outdated, "the value has been written since the miss")));
     }
 }
 
@@ -190,9 +194,9 @@ async fn hold(
     patience: Duration,
     stopping: CancellationToken,
 ) -> Scope {
-    let is_trusted =
-        |turn: &Turn| book.lock().unwrap().lapses.get(&turn.client).is_none_or(|n| *n < MAX_LAPSES);
-    let Some(turn) = turn.filter(|turn| is_trusted(turn) && !grant.is_closed()) else { return Scope::Caller };
+    let has_credit = |client: &Account| book.lock().unwrap().credit.get(client).is_some_and(|credit| *credit > 0);
+    let will_write = |turn: &Turn| turn.asker.tool.always_writes() || has_credit(&turn.client);
+    let Some(turn) = turn.filter(|turn| will_write(turn) && !grant.is_closed()) else { return Scope::Caller };
     let (client, closed) = (turn.client.clone(), turn.asker.connection.0.clone());
     book.lock().unwrap().turns.insert(id.clone(), Turn { since: Instant::now(), ..turn });
     let _ = grant.send(());
@@ -202,11 +206,10 @@ async fn hold(
         () = sleep(patience) => Scope::Node,
         () = stopping.cancelled() => Scope::Node,
     };
-    let Book { turns, lapses } = &mut *book.lock().unwrap();
+    let Book { turns, credit } = &mut *book.lock().unwrap();
     if let Some(turn) = turns.peek_mut(&id) {
         turn.is_over = true;
-        let count = lapses.remove(&client).unwrap_or(0);
-        lapses.insert(client, count + 1);
+        credit.peek_mut(&client).into_iter().for_each(|credit| *credit = credit.saturating_sub(1));
     }
     scope
 }

@@ -28,7 +28,7 @@ impl Caches {
     }
 
     /// Shows each piece to `take`, for as long as they come fast enough.
-    pub async fn fold<T, F: Future<Output = Result<T, Failure>>>(
+    pub async fn read_in_time<T, F: Future<Output = Result<T, Failure>>>(
         &self,
         pieces: impl Stream<Item = Result<Bytes, Failure>>,
         mut state: T,
@@ -54,7 +54,7 @@ impl Caches {
             self.check_size(spool.size() + piece.len() as u64)?;
             Ok(spool.push(piece).await?)
         };
-        Ok(self.fold(pieces, Spool::new(&self.scratch), push).await?.finish())
+        Ok(self.read_in_time(pieces, Spool::new(&self.scratch), push).await?.finish())
     }
 
     /// The bytes that `compressed` stands for. It stops a byte after `size`, however well they were compressed.

@@ -9,6 +9,6 @@ mod survey;
 
 pub use evict::{evict, evict_here, evict_matching};
 pub use filter::{Filter, summary};
-pub use pins::{pin, unpin};
+pub use pins::{needs_of, pin, unpin};
 pub use scan::{Page, PageRequest, find, page_here, unknown, walk_here};
 pub use survey::Survey;

@@ -35,8 +35,8 @@ fn failed(error: PinError) -> Failure {
     }
 }
 
-/// `None` where the value, or a list of its blobs, is gone.
-async fn needs_of(store: &Store, id: &EntryId) -> Option<Vec<EntryId>> {
+/// What a value is of no use without. `None` where it, or a list of its blobs, is gone.
+pub async fn needs_of(store: &Store, id: &EntryId) -> Option<Vec<EntryId>> {
     let item = Item::read(&*store.get(id, Reach::Shared).await?)?;
     let blobs = if item.record.is_action {
         item.outputs(store, &id.tenant, Reach::Shared).await?
@@ -44,7 +44,12 @@ async fn needs_of(store: &Store, id: &EntryId) -> Option<Vec<EntryId>> {
         HashSet::new()
     };
     let stored = blobs.into_iter().filter(|hash| !hash.is_of_nothing());
-    Some(stored.map(|hash| hash.id(&id.tenant, &item.record.namespace)).chain(item.record.needed(&id.tenant)).collect())
+    Some(
+        stored
+            .map(|hash| hash.id(&id.tenant, &item.record.namespace))
+            .chain(item.record.needed(&id.tenant))
+            .collect(),
+    )
 }
 
 /// Those that this node has. Any other is made again by a parse.

@@ -31,6 +31,13 @@ impl Store {
         true
     }
 
+    /// The same, if the shared store says that it lacks the entry.
+    pub async fn ensure_shared(&self, id: &EntryId) {
+        if let Some(shared) = self.shared_for(id) && let Ok(false) = shared.has(id).await {
+            self.upload_again(id).await;
+        }
+    }
+
     /// For an entry that the local tier has.
     async fn upload(&self, shared: &Shared, id: &EntryId, entry: &Entry) -> Result<(), Away> {
         match shared.write(id, entry).await {

@@ -65,9 +65,7 @@ impl Store {
             let pin = |(id, bytes): (EntryId, u64)| async move {
                 // The pin first, so that no collection falls between the two.
                 shared.pin(&id, Some(bytes)).await?;
-                if !shared.has(&id).await? {
-                    self.upload_again(&id).await;
-                }
+                self.ensure_shared(&id).await;
                 Ok::<_, Away>(())
             };
             let sized = Vec::from_iter(listed.iter().map(|entry| (entry.id.clone(), entry.disk_bytes)));

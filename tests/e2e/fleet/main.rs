@@ -21,6 +21,7 @@ mod proxy;
 mod quirks;
 mod servers;
 mod store;
+mod tenants;
 mod tokens;
 mod traces;
 mod units;

@@ -128,13 +128,17 @@ impl Server {
                     );
                 }
             }
-            // Not the empty input with which a node that starts tries a conditional put.
+            // Not the empty input with which a node that starts tries a conditional put, nor reports of use.
             objects.retain(|(path, bytes): &(String, Vec<u8>)| {
-                !(path.contains("v1/inputs/") && bytes.is_empty())
+                !(path.contains("v1/inputs/") && (bytes.is_empty() || path.contains("/reports/")))
             });
             objects.sort();
             objects
         })
+    }
+
+    pub fn listing(&self, folder: &str) -> Vec<object_store::ObjectMeta> {
+        block_on(async { self.s3().list(Some(&folder.into())).try_collect().await.unwrap() })
     }
 
     /// Loses every object under `folder`.

@@ -17,8 +17,16 @@ impl Tokens {
 
     /// A token that may compile, named `TENANT-writer`.
     pub fn add(&self, tenant: &str, flags: &[&str]) -> String {
-        let (name, mut command) = (format!("{tenant}-writer"), self.sandbox.program(binary("kilnd")));
-        command.args(["token", &name, "--may", "compile", "--tenant", tenant, "--tokens", &self.file]);
+        self.named(&format!("{tenant}-writer"), &[&["--may", "compile", "--tenant", tenant], flags].concat())
+    }
+
+    pub fn admin(&self, name: &str, tenant: &str) -> String {
+        self.named(name, &["--may", "admin", "--tenant", tenant])
+    }
+
+    pub fn named(&self, name: &str, flags: &[&str]) -> String {
+        let mut command = self.sandbox.program(binary("kilnd"));
+        command.args(["token", name, "--tokens", &self.file]);
         Run::of(command.args(flags)).ok().text().trim().into()
     }
 

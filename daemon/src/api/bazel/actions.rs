@@ -50,7 +50,7 @@ fn asker_of<T>(request: &Request<T>) -> Asker {
     let mut process = metadata.tool_invocation_id;
     process.truncate(process.floor_char_boundary(MAX_ID_BYTES));
     let connection = request.extensions().get().cloned().expect("the server names each call's connection");
-    Asker { tool: Tool::Action, connection, process }
+    Asker { tool: Tool::Action, connection, process, timeout: None }
 }
 
 /// Buck2 fails on a result that has none.

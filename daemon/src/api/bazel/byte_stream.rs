@@ -82,8 +82,8 @@ impl byte_stream_server::ByteStream for RemoteCache {
         if !first.finish_write && cache.has_blob(&hash).await {
             return committed(if is_compressed { -1 } else { size as i64 });
         }
-        let most =
-            if is_compressed { zstd::zstd_safe::compress_bound(size as usize) as u64 * 2 } else { size };
+        let upload = writer.begin(Some(size))?;
+        let most = if is_compressed { zstd::zstd_safe::compress_bound(size as usize) as u64 * 2 } else { size };
         let pieces = stream::try_unfold((Some(first), 0, &mut rest), |(message, offset, rest)| async move {
             let Some(WriteRequest { write_offset, finish_write, data, .. }) = message else {
                 return Ok(None);
@@ -102,7 +102,7 @@ impl byte_stream_server::ByteStream for RemoteCache {
             };
             Ok(Some((data.into(), (next, end, rest))))
         });
-        let sent = writer.begin(Some(size))?.receive(pieces).await?;
+        let sent = upload.receive(pieces).await?;
         let sent_bytes = sent.size as i64;
         writer
             .put_blob(&hash, if is_compressed { cache.caches.decompress(sent, size).await? } else { sent })

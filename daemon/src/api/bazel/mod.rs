@@ -25,7 +25,7 @@ use tonic::service::Routes;
 const MAX_BATCH_BYTES: u64 = 4_000_000;
 
 /// Buck2 counts only a batch's blobs, and many small ones take much more than that.
-const MAX_MESSAGE_BYTES: usize = 16 << 20;
+const MAX_BLOB_MESSAGE_BYTES: usize = 8 << 20;
 
 #[derive(Clone)]
 struct RemoteCache(Arc<Calls>);
@@ -40,9 +40,9 @@ pub fn add_services(routes: Routes, calls: &Arc<Calls>) -> Routes {
     let cache = || RemoteCache(calls.clone());
     routes
         .add_service(CapabilitiesServer::new(cache()))
-        .add_service(ActionCacheServer::new(cache()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(ActionCacheServer::new(cache()))
         .add_service(
-            ContentAddressableStorageServer::new(cache()).max_decoding_message_size(MAX_MESSAGE_BYTES),
+            ContentAddressableStorageServer::new(cache()).max_decoding_message_size(MAX_BLOB_MESSAGE_BYTES),
         )
-        .add_service(ByteStreamServer::new(cache()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(ByteStreamServer::new(cache()).max_decoding_message_size(MAX_BLOB_MESSAGE_BYTES))
 }

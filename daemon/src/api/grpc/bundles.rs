@@ -8,7 +8,7 @@ use crate::{
     caches::{BLOBS, VALUES},
     chunks::CHUNKS,
     groups::GROUPS,
-    inventory::unknown,
+    inventory::{needs_of, unknown},
     node::Node,
     spaces,
 };
@@ -62,7 +62,11 @@ pub async fn export(
 ) -> Result<Messages<ExportResponse>, Failure> {
     let (tenant, mut named) = (&call.who().tenant, Vec::new());
     for prefix in &prefixes {
-        named.push(find_readable(&store, &call, prefix).await?);
+        let id = find_readable(&store, &call, prefix).await?;
+        if id.space == VALUES {
+            named.extend(needs_of(&store, &id).await.ok_or_else(|| unknown(prefix))?);
+        }
+        named.push(id);
     }
     // Chunks are users' source, which nobody may read. Units serve no request, and the first release cannot read them.
     let is_wanted =

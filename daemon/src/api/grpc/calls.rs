@@ -48,11 +48,17 @@ impl Calls {
     pub fn begin<T>(&self, request: Request<T>) -> (Call, T) {
         self.node.begun.add(1);
         let (headers, mut extensions, message) = request.into_parts();
-        let tenant = headers.get(TENANT_HEADER).map(|name| String::from_utf8_lossy(name.as_bytes()).into()).unwrap_or_default();
+        let tenant = headers
+            .get(TENANT_HEADER)
+            .map(|name| String::from_utf8_lossy(name.as_bytes()).into())
+            .unwrap_or_default();
         let caller: Caller = extensions.remove().expect("every call has passed the gate");
         let counters = self.node.counters.of(&caller.principal().tenant);
         (
-            Call { caller, tenant, counters,
+            Call {
+                caller,
+                tenant,
+                counters,
                 _working: self.node.cluster.tasks.token(),
                 replying: self.node.replying.token(),
             },

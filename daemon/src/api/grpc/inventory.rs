@@ -26,12 +26,7 @@ pub async fn find_readable(store: &Store, call: &Call, key: &str) -> Result<Entr
     inventory::find(store, &tenants, key).await
 }
 
-async fn find_own(
-    store: &Store,
-    call: &Call,
-    key: &str,
-    method: &str,
-) -> Result<EntryId, Failure> {
+async fn find_own(store: &Store, call: &Call, key: &str, method: &str) -> Result<EntryId, Failure> {
     inventory::find(store, &[call.caller.tenant_named(&call.tenant, true, method)?], key).await
 }
 
@@ -54,7 +49,8 @@ pub async fn list(
     call: Call,
     request: ListMatchingRequest,
 ) -> Result<Messages<ListResponse>, Failure> {
-    let filter = Filter::new(request.filter.unwrap_or_default(), &call.caller, false, "/kiln.v1.Kiln/ListMatching")?;
+    let filter =
+        Filter::new(request.filter.unwrap_or_default(), &call.caller, false, "/kiln.v1.Kiln/ListMatching")?;
     let pages = if request.fleet {
         let next = async |survey: Option<Survey>| {
             let Some(mut survey) = survey else { return Ok(None) };

@@ -13,9 +13,10 @@ pub fn rule(path: &str) -> Option<(Option<Need<'static>>, Lane)> {
             "ServerReflectionInfo",
         ) => needs(Need::Read),
 
-        ("kiln.v1.Kiln", "Lookup" | "GetProgress" | "Fetch" | "GetManifest" | "List" | "ListMatching" | "Export") => {
-            needs(Need::Read)
-        }
+        (
+            "kiln.v1.Kiln",
+            "Lookup" | "GetProgress" | "Fetch" | "GetManifest" | "List" | "ListMatching" | "Export",
+        ) => needs(Need::Read),
         ("kiln.v1.Kiln", "GetStats" | "GetFleet" | "GetTargets" | "GetServer") => needs(Need::Read),
         // `Explain` has a worker parse the module.
         ("kiln.v1.Kiln", "Compile" | "Upload" | "FindChunks" | "Explain" | "Check") => needs(Need::Compile),
@@ -33,13 +34,12 @@ pub fn rule(path: &str) -> Option<(Option<Need<'static>>, Lane)> {
         ("build.bazel.remote.execution.v2.ActionCache", "GetActionResult") => {
             (Some(Need::Read), Lane::Claims)
         }
-        // Those that write check the namespace, once a message names it.
+        ("build.bazel.remote.execution.v2.ContentAddressableStorage", "FindMissingBlobs" | "BatchReadBlobs" | "GetTree")
+        | ("google.bytestream.ByteStream", "Read" | "QueryWriteStatus") => needs(Need::Read),
+        // These too check the namespace.
         ("build.bazel.remote.execution.v2.ActionCache", "UpdateActionResult")
-        | (
-            "build.bazel.remote.execution.v2.ContentAddressableStorage",
-            "FindMissingBlobs" | "BatchReadBlobs" | "GetTree" | "BatchUpdateBlobs",
-        )
-        | ("google.bytestream.ByteStream", "Read" | "QueryWriteStatus" | "Write") => needs(Need::Read),
+        | ("build.bazel.remote.execution.v2.ContentAddressableStorage", "BatchUpdateBlobs")
+        | ("google.bytestream.ByteStream", "Write") => needs(Need::WriteSomewhere),
         _ => return None,
     })
 }

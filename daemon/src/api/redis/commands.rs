@@ -17,6 +17,9 @@ const REDIS_VERSION: &str = "6.0.0";
 /// redis-py gives up after five seconds in which nothing arrives.
 const SIGN_OF_LIFE_PERIOD: Duration = Duration::from_secs(2);
 
+/// Of a value that is read only to be dropped. Redis itself takes no longer one.
+const MAX_SKIPPED_BYTES: u64 = 512 << 20;
+
 const COMMANDS: [&str; 15] = [
     "GET", "MGET", "SET", "SETEX", "PSETEX", "DEL", "UNLINK", "EXISTS", "AUTH", "HELLO", "SELECT", "PING",
     "ECHO", "CLIENT", "INFO",
@@ -54,7 +57,7 @@ fn life_of(name: &str, words: &[Bytes]) -> Result<Option<Duration>, Trouble> {
 
 /// Some clients raise an error that nothing catches, or will not start. What fails for them is a miss, or a write that
 /// is dropped; the daemon's counters and log still have it.
-fn is_kept_from(tool: Tool, failure: &Failure) -> bool {
+fn is_hidden_from(tool: Tool, failure: &Failure) -> bool {
     if failure.fault == Fault::Unauthenticated { tool.has_no_token() } else { tool.raises_errors() }
 }
 
@@ -105,8 +108,9 @@ impl Session {
             ("PING", []) => self.replies.status("PONG"),
             ("PING" | "ECHO", [text]) => self.replies.string(text.clone()),
             ("CLIENT", [what, rest @ ..]) if is(what, "SETINFO") || is(what, "SETNAME") => {
-                // redis-py 5 on hiredis.
-                self.passes_over_pushes &= !matches!(rest, [name, version] if is(name, "LIB-VER") && version.starts_with(b"5."));
+                if let [name, version] = rest && is(name, "LIB-VER") {
+                    self.library_version = version.split(|byte| *byte == b'.').next().and_then(|major| number(major).ok());
+                }
                 self.replies.status("OK")
             }
             ("CLIENT", [_, ..]) => return refuse("ERR unknown subcommand; kiln has SETINFO and SETNAME"),
@@ -162,7 +166,7 @@ impl Session {
             Err(failure) => Err(failure),
         };
         match found {
-            Err(failure) if is_kept_from(tool, &failure) || tool == Tool::SccacheCheck => Ok(None),
+            Err(failure) if is_hidden_from(tool, &failure) || tool == Tool::SccacheCheck => Ok(None),
             other => Ok(other?),
         }
     }
@@ -173,13 +177,16 @@ impl Session {
         key: &[u8],
         tool: Tool,
     ) -> Result<Result<Option<Body>, Failure>, Trouble> {
-        let asker = Asker { tool, connection: self.connection.clone(), process: String::new() };
+        // redis-py 5 on hiredis takes a push for its reply, and only from 8 on is there a timeout that the user has not set.
+        let gets_pushes = self.replies.is_resp3 && self.library_version != Some(5);
+        let is_impatient = !gets_pushes && self.library_version.is_some_and(|major| major >= 8);
+        let asker = Asker { timeout: is_impatient.then_some(2 * SIGN_OF_LIFE_PERIOD), ..Asker::new(tool, &self.connection) };
         let mut found = pin!(cache.get(key, &asker));
         loop {
             if let Ok(found) = timeout(SIGN_OF_LIFE_PERIOD, &mut found).await {
                 return Ok(found.map(|item| item.map(|item| item.body)));
             }
-            if self.replies.is_resp3 && self.passes_over_pushes && tool.patience().is_some() {
+            if gets_pushes && tool.patience().is_some() {
                 self.replies.sign_of_life();
                 self.replies.send().await?;
             }
@@ -202,21 +209,23 @@ impl Session {
         let (key, caches) = (command.words[1].clone(), self.node.caches.clone());
         let (tool, cache) = (Tool::of_redis_key(&key), self.open_cache(name));
         // Only sccache does better for knowing that it may not write: it stops trying.
-        let is_kept = |failure: &Failure| {
-            is_kept_from(tool, failure) || failure.fault == Fault::Denied && tool != Tool::SccacheCheck
+        let is_hidden = |failure: &Failure| {
+            is_hidden_from(tool, failure) || failure.fault == Fault::Denied && tool != Tool::SccacheCheck
         };
+        // A connection that ends is the one failure that those clients do bear.
+        let broke_off = |failure| if tool.raises_errors() { Trouble::Closed } else { Trouble::fatal(failure) };
         let writer = cache.as_ref().map_err(Failure::clone).and_then(|cache| cache.writer(name));
         let upload = writer.and_then(|writer| writer.begin(command.long).map(|upload| (writer, upload)));
         let received = match (upload, command.long) {
             (Ok((writer, _)), None) => Ok((writer, Body::from_bytes(command.words[at].clone()))),
             (Ok((writer, upload)), Some(length)) => {
-                Ok((writer, upload.receive(self.requests.pieces(length)).await.map_err(Trouble::fatal)?))
+                Ok((writer, upload.receive(self.requests.pieces(length)).await.map_err(broke_off)?))
             }
-            (Err(failure), Some(length)) if is_kept(&failure) => {
-                let skipped = caches.fold(self.requests.pieces(length), (), async |(), _| Ok(()));
-                skipped.await.map_err(Trouble::fatal).map(|()| Err(failure))?
+            (Err(failure), Some(length @ ..=MAX_SKIPPED_BYTES)) if is_hidden(&failure) => {
+                let skipped = caches.read_in_time(self.requests.pieces(length), (), async |(), _| Ok(()));
+                skipped.await.map_err(broke_off).map(|()| Err(failure))?
             }
-            (Err(failure), Some(_)) => return Err(Trouble::fatal(failure)),
+            (Err(failure), Some(_)) => return Err(broke_off(failure)),
             (Err(failure), None) => Err(failure),
         };
         if command.long.is_some() {
@@ -230,7 +239,7 @@ impl Session {
         }
         .await
         {
-            Err(failure) if !is_kept(&failure) => return Err(failure.into()),
+            Err(failure) if !is_hidden(&failure) => return Err(failure.into()),
             _ => self.replies.status("OK"),
         }
         Ok(())

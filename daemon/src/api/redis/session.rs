@@ -11,6 +11,7 @@ use crate::{
     node::Node,
 };
 use bytes::Bytes;
+use futures_util::FutureExt;
 use kiln_proto::{Failure, Fault, NO_TOKEN, check_namespace};
 use std::{io, sync::Arc};
 use tokio::{
@@ -30,8 +31,8 @@ pub(super) struct Session {
     pub replies: Replies<WriteHalf<Socket>>,
     pub connection: Connection,
     pub database: u32,
-    /// False for a client that would take a sign of life for its reply.
-    pub passes_over_pushes: bool,
+    /// The major version that the client's library has named.
+    pub library_version: Option<u32>,
     seat: Seat,
     namespace: String,
     token: Option<String>,
@@ -58,14 +59,17 @@ impl From<Failure> for Trouble {
         match fault {
             Fault::Unauthenticated => Trouble::Refused(format!("NOAUTH {summary}")),
             Fault::Denied => Trouble::Refused(format!("NOPERM {summary}")),
-            // redis-py knows these words, and takes them for a server that is away.
-            Fault::Busy if summary.is_empty() => Trouble::Fatal("ERR max number of clients reached".into()),
             _ => Trouble::Refused(format!("ERR {summary}")),
         }
     }
 }
 
 impl Trouble {
+    /// redis-py knows these words, and takes them for a server that is away.
+    fn crowded() -> Trouble {
+        Trouble::Fatal("ERR max number of clients reached".into())
+    }
+
     /// For a failure in the middle of a command.
     pub fn fatal(failure: Failure) -> Trouble {
         match failure.into() {
@@ -92,7 +96,7 @@ async fn serve(node: Arc<Node>, socket: Socket, seat: Seat) {
         requests: Requests::new(BufReader::new(reader)),
         replies: Replies::new(writer),
         database: 0,
-        passes_over_pushes: true,
+        library_version: None,
         namespace: DEFAULT_NAMESPACE.into(),
         token: None,
         is_known: false,
@@ -110,7 +114,7 @@ async fn serve(node: Arc<Node>, socket: Socket, seat: Seat) {
 impl Session {
     async fn run(&mut self) -> Result<std::convert::Infallible, Trouble> {
         if !self.seat.is_granted() {
-            return Err(Failure::new(Fault::Busy, "").into());
+            return Err(Trouble::crowded());
         }
         let (node, max_stall) = (self.node.clone(), self.node.config.max_stall);
         let mut stopping = std::pin::pin!(node.stopping.cancelled());
@@ -125,7 +129,17 @@ impl Session {
             }
             node.begun.add(1);
             let _replying = node.replying.token();
-            let command = timeout(max_stall, self.requests.next()).await.map_err(|_| Trouble::Closed)?;
+            let command = {
+                let mut next = std::pin::pin!(self.requests.next());
+                match next.as_mut().now_or_never() {
+                    Some(command) => command,
+                    // The client may be waiting for the replies so far.
+                    None => {
+                        self.replies.send().await?;
+                        timeout(max_stall, next).await.map_err(|_| Trouble::Closed)?
+                    }
+                }
+            };
             self.answer(command.map_err(Trouble::fatal)?).await?;
             match self.requests.reader.buffer() {
                 [] => self.replies.send().await?,
@@ -162,7 +176,7 @@ impl Session {
             ));
         }
         if !self.seat.give_to(&caller) {
-            return Err(Failure::new(Fault::Busy, "").into());
+            return Err(Trouble::crowded());
         }
         self.is_known |= caller.may(Need::Read);
         (self.namespace, self.token) = (namespace, token);

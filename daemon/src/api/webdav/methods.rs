@@ -1,12 +1,12 @@
 //! What each method does, and the form of its answer.
 
 use super::path::Resource;
-use crate::caches::{Asker, Cache, Terms};
+use crate::caches::{Asker, Cache, Terms, Writer};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use http_body_util::BodyExt;
 use hyper::{
-    Request, Response, StatusCode,
+    HeaderMap, Request, Response, StatusCode,
     body::{Body as _, Frame, Incoming, SizeHint},
     header::{self, HeaderValue},
 };
@@ -68,16 +68,16 @@ fn reply(status: StatusCode, kind: &'static str, body: &Body) -> Reply {
     reply
 }
 
-fn say(status: StatusCode, kind: &'static str, text: String) -> Reply {
-    reply(status, kind, &Body::from_bytes(text.into()))
+fn say(status: StatusCode, kind: &'static str, content: String) -> Reply {
+    reply(status, kind, &Body::from_bytes(content.into()))
 }
 
-pub fn refuse(status: StatusCode, why: &str) -> Reply {
+pub fn text(status: StatusCode, why: &str) -> Reply {
     say(status, "text/plain; charset=utf-8", if why.is_empty() { String::new() } else { format!("{why}\n") })
 }
 
 fn bare(status: StatusCode) -> Reply {
-    refuse(status, "")
+    text(status, "")
 }
 
 fn with_methods(mut reply: Reply) -> Reply {
@@ -95,10 +95,12 @@ pub async fn answer(
 ) -> Reply {
     let answered = async {
         Ok::<_, Failure>(match (request.method().as_str(), resource) {
+            _ if request.uri().query().is_some() => text(StatusCode::BAD_REQUEST, "a key is a path, with no query"),
+            (_, Resource::Unchecked) => text(StatusCode::BAD_REQUEST, "a blob's hash is SHA-256, BLAKE3 or SHA-1"),
             ("OPTIONS", _) => with_methods(bare(StatusCode::OK)),
             ("PROPFIND", Resource::Folder) => properties(request.uri().path(), None),
             ("MKCOL", _) => cache?.writer("MKCOL").map(|_| bare(StatusCode::CREATED))?,
-            ("GET" | "HEAD" | "PUT" | "DELETE", Resource::Folder) => refuse(
+            ("GET" | "HEAD" | "PUT" | "DELETE", Resource::Folder) => text(
                 StatusCode::BAD_REQUEST,
                 "a path is /NAMESPACE/KEY, so end the cache's address with a namespace",
             ),
@@ -116,13 +118,23 @@ pub async fn answer(
                 Some(body) => properties(request.uri().path(), Some(body.size)),
                 None => bare(StatusCode::NOT_FOUND),
             },
-            ("PUT", resource) => put(request, &cache?, resource).await?,
+            ("PUT", _) if let Some(refusal) = refusal_of(request.headers()) => refusal,
+            ("PUT", Resource::Blob(hash)) => {
+                let cache = cache?;
+                let writer = cache.writer("PUT")?;
+                writer.put_blob(&hash, receive(request, writer).await?).await.map(|()| bare(StatusCode::CREATED))?
+            }
+            ("PUT", Resource::Value { key, may_be_action }) => {
+                let (cache, terms) = (cache?, Terms { may_be_action, life: None });
+                let writer = cache.writer("PUT")?;
+                writer.put(&key, receive(request, writer).await?, terms).await.map(|()| bare(StatusCode::CREATED))?
+            }
             ("DELETE", Resource::Blob(hash)) => removed(cache?.writer("DELETE")?.remove_blob(&hash).await?),
             ("DELETE", Resource::Value { key, .. }) => removed(cache?.writer("DELETE")?.remove(&key).await?),
-            _ => with_methods(refuse(StatusCode::METHOD_NOT_ALLOWED, &format!("the methods are {METHODS}"))),
+            _ => with_methods(text(StatusCode::METHOD_NOT_ALLOWED, &format!("the methods are {METHODS}"))),
         })
     };
-    answered.await.unwrap_or_else(|Failure { fault, summary, .. }| refuse(status_of(fault), &summary))
+    answered.await.unwrap_or_else(|Failure { fault, summary, .. }| text(status_of(fault), &summary))
 }
 
 fn status_of(fault: Fault) -> StatusCode {
@@ -152,30 +164,23 @@ async fn peek(cache: &Cache, resource: Resource) -> Result<Option<Body>, Failure
     Ok(match resource {
         Resource::Blob(hash) => cache.peek_blob(&hash).await,
         Resource::Value { key, .. } => cache.peek(&key).await?.map(|item| item.body),
-        Resource::Folder => None,
+        Resource::Folder | Resource::Unchecked => None,
     })
 }
 
-async fn put(request: &mut Request<Incoming>, cache: &Cache, resource: Resource) -> Result<Reply, Failure> {
-    let (writer, headers) = (cache.writer("PUT")?, request.headers());
-    // Stored as it came, either would be served as if it were the whole value.
-    if headers.contains_key(header::CONTENT_RANGE) {
-        return Ok(refuse(StatusCode::BAD_REQUEST, "a value is written whole, without Content-Range"));
+/// For a `PUT` that would do something else than its client means, if these headers were passed over.
+fn refusal_of(headers: &HeaderMap) -> Option<Reply> {
+    if [header::CONTENT_RANGE, header::IF_MATCH, header::IF_NONE_MATCH].iter().any(|name| headers.contains_key(name)) {
+        return Some(text(StatusCode::BAD_REQUEST, "a value is written whole, and on no condition"));
     }
-    if headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
-        return Ok(refuse(StatusCode::UNSUPPORTED_MEDIA_TYPE, "a value is written without Content-Encoding"));
-    }
-    let size = request.body().size_hint().exact();
+    let is_encoded = headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity");
+    is_encoded.then(|| text(StatusCode::UNSUPPORTED_MEDIA_TYPE, "a value is written without Content-Encoding"))
+}
+
+async fn receive(request: &mut Request<Incoming>, writer: Writer<'_>) -> Result<Body, Failure> {
     let broke_off = |error| Failure::new(Fault::Request, format!("the upload broke off: {error}"));
-    let body = writer.begin(size)?.receive(request.body_mut().into_data_stream().map_err(broke_off)).await?;
-    match resource {
-        Resource::Blob(hash) => writer.put_blob(&hash, body).await?,
-        Resource::Value { key, may_be_action } => {
-            writer.put(&key, body, Terms { may_be_action, life: None }).await?
-        }
-        Resource::Folder => return Ok(bare(StatusCode::BAD_REQUEST)),
-    }
-    Ok(bare(StatusCode::CREATED))
+    let upload = writer.begin(request.body().size_hint().exact())?;
+    upload.receive(request.body_mut().into_data_stream().map_err(broke_off)).await
 }
 
 /// Of a file of `size`, or of a folder. sccache insists on a time, and makes no use of it.
@@ -187,10 +192,10 @@ fn properties(path: &str, size: Option<u64>) -> Reply {
             None => "<D:resourcetype><D:collection/></D:resourcetype>".into(),
         },
     );
-    let text = format!(
+    let xml = format!(
         "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n<D:multistatus xmlns:D=\"DAV:\"><D:response><D:href>{href}</D:href>\
          <D:propstat><D:prop><D:getlastmodified>Thu, 01 Jan 1970 00:00:00 GMT</D:getlastmodified>{kind}</D:prop>\
          <D:status>HTTP/1.1 200 OK</D:status></D:propstat></D:response></D:multistatus>\n"
     );
-    say(StatusCode::MULTI_STATUS, "application/xml; charset=utf-8", text)
+    say(StatusCode::MULTI_STATUS, "application/xml; charset=utf-8", xml)
 }

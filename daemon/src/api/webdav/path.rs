@@ -17,6 +17,8 @@ use percent_encoding::percent_decode_str;
 pub enum Resource {
     Folder,
     Blob(Hash),
+    /// A blob under a hash that kiln cannot check.
+    Unchecked,
     Value { key: Vec<u8>, may_be_action: bool },
 }
 
@@ -38,18 +40,20 @@ impl Path {
         }
         let (namespace, parts) =
             parts.split_first().map_or((&[][..], &[][..]), |(first, rest)| (first, rest));
+        let tool = Tool::of_path(parts, user_agent);
         let resource = match (parts, hash) {
             _ if parts.is_empty() || decoded.ends_with(b"/") => Resource::Folder,
             ([.., b"cas", _], Some(hash)) => Resource::Blob(hash),
+            ([.., b"cas", hex], None) if hex.len() >= 32 && hex.iter().all(u8::is_ascii_hexdigit) => Resource::Unchecked,
             (_, hash) => {
-                let may_be_action = hash.is_some() && matches!(parts, [.., b"ac", _]);
+                let may_be_action = hash.is_some() && tool == Tool::Action;
                 Resource::Value { key: parts.join(&b'/'), may_be_action }
             }
         };
         Path {
             namespace: String::from_utf8_lossy(namespace).into(),
             resource,
-            tool: Tool::of_path(parts, user_agent),
+            tool,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The connections of `--cache-http`, and who is let in.
 
 use super::{
-    methods::{self, Reply, refuse},
+    methods::{self, Reply, text},
     path::Path,
 };
 use crate::{
@@ -100,16 +100,16 @@ impl Session {
         let caller = match self.gate.admit(request.headers(), peer) {
             Ok(caller) => caller,
             Err(_) if tool == Tool::SccacheCheck && request.method() == Method::GET => {
-                return refuse(StatusCode::NOT_FOUND, "");
+                return text(StatusCode::NOT_FOUND, "");
             }
-            Err((status, why)) => return refuse(status, &why),
+            Err((status, why)) => return text(status, &why),
         };
         if !self.seat.lock().unwrap().give_to(&caller) {
             self.node.counters.of(&caller.principal().tenant).refusals.add(1);
             let why = "this client has as many connections as the daemon allows (--max-client-requests)";
-            return refuse(StatusCode::TOO_MANY_REQUESTS, why);
+            return text(StatusCode::TOO_MANY_REQUESTS, why);
         }
-        let asker = Asker { tool, connection: self.connection.clone(), process: String::new() };
+        let asker = Asker::new(tool, &self.connection);
         methods::answer(request, self.node.caches.open(caller, &namespace), resource, asker).await
     }
 }

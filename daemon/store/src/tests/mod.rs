@@ -9,4 +9,5 @@ mod local;
 mod migration;
 mod shared;
 mod support;
+mod tenants;
 mod transient;

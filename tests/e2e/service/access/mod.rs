@@ -3,7 +3,9 @@
 mod calls;
 mod chunks;
 mod config_file;
+mod expiry;
 mod exposure;
+mod isolation;
 mod routes;
 mod share;
 mod tls;

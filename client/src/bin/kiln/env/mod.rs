@@ -31,6 +31,11 @@ pub async fn run(client: &Client, args: Args) -> Exit {
     for tool in if args.tools.is_empty() { Tool::value_variants() } else { &args.tools } {
         let name = tool.to_possible_value().expect("no tool is hidden").get_name().to_owned();
         match tool.settings(&daemon, &name, args.namespace.as_deref()) {
+            // These would replace a manager that works with one that may not.
+            Ok(_) if args.tools.is_empty() && !args.json && matches!(tool, Tool::Triton) => {
+                let note = "set TRITON_CACHE_MANAGER=kiln.triton:CacheManager, or see `kiln env triton`".into();
+                all.push((name, Settings { note, ..Default::default() }))
+            }
             Ok(settings) => all.push((name, settings)),
             Err(why) if args.tools.is_empty() => {
                 all.push((name, Settings { note: why, ..Default::default() }))

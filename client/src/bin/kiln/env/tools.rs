@@ -3,7 +3,7 @@
 use kiln::{Address, Credentials, v1};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
-use std::{collections::BTreeMap, net::SocketAddr, path::Path};
+use std::{collections::BTreeMap, net::{IpAddr, SocketAddr}, path::Path};
 
 /// What RFC 3986 does not call unreserved.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -54,7 +54,7 @@ fn reached(urls: &[String], grpc: &Address) -> Vec<(String, String)> {
         let (scheme, bound) = url.split_once("://")?;
         let bound: SocketAddr = bound.parse().ok()?;
         let authority = match known {
-            Some(host) if bound.ip().is_unspecified() || scheme.ends_with("ss") || scheme == "https" => {
+            Some(host) if bound.ip().is_unspecified() || ["https", "rediss"].contains(&scheme) => {
                 format!("{host}:{}", bound.port())
             }
             _ if bound.ip().is_unspecified() => format!("localhost:{}", bound.port()),
@@ -63,8 +63,9 @@ fn reached(urls: &[String], grpc: &Address) -> Vec<(String, String)> {
         Some((bound.ip().is_loopback(), (scheme.into(), authority)))
     };
     let mut ways: Vec<_> = urls.iter().filter_map(reach).collect();
-    // The daemon's loopback may not be ours.
-    ways.sort_by_key(|(is_loopback, _)| *is_loopback);
+    // A token must not go to whatever listens on this machine's loopback, in place of the daemon's.
+    let is_here = |host: &str| host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    ways.retain(|(is_loopback, _)| !is_loopback || known.is_none_or(is_here));
     ways.into_iter().map(|(_, way)| way).collect()
 }
 
@@ -112,7 +113,7 @@ impl Tool {
         let mut settings = Settings::default();
         let mut set = |name, value: &str| drop(settings.variables.insert(name, value.into()));
         match self {
-            Tool::Bazel => (settings.file, settings.lines) = (".bazelrc", bazel(daemon, namespace)),
+            Tool::Bazel => (settings.file, settings.lines) = ("~/.bazelrc", bazel(daemon, namespace)),
             Tool::Buck2 => (settings.file, settings.lines) = (".buckconfig", buck2(daemon, namespace)?),
             Tool::Ccache => {
                 let (_, host) = Daemon::url(&daemon.http, &["http"], "--cache-http")?;
@@ -138,6 +139,9 @@ impl Tool {
                 set("TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE", "1");
                 set("TORCHINDUCTOR_AUTOTUNE_REMOTE_CACHE", "1");
                 settings.note = "it needs `pip install 'redis>=6'`".into();
+            }
+            Tool::Triton if chosen.is_some_and(|namespace| namespace != "redis") => {
+                return Err("its Redis backend can only use the namespace redis".into());
             }
             Tool::Triton => {
                 let (_, authority) = Daemon::url(&daemon.redis, &["redis"], "--cache-redis")?;
