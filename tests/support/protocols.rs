@@ -30,7 +30,10 @@ impl Daemon {
         let (log, words) = (self.log(), format!("other tools url=\"{scheme}://"));
         let address = log.rsplit_once(&words).unwrap().1.split('"').next().unwrap();
         let stream = TcpStream::connect(address).unwrap();
-        stream.set_read_timeout(Some(Duration::from_secs(100))).and_then(|()| stream.set_nodelay(true)).unwrap();
+        stream
+            .set_read_timeout(Some(Duration::from_secs(100)))
+            .and_then(|()| stream.set_nodelay(true))
+            .unwrap();
         Socket(BufReader::new(stream))
     }
 
@@ -69,7 +72,10 @@ impl Socket {
 
     pub fn send_request(&mut self, method_and_path: &str, headers: &str, body: &[u8]) {
         let headers = headers.replace("Authorization: Bearer \r\n", "");
-        let head = format!("{method_and_path} HTTP/1.1\r\nHost: localhost\r\n{headers}Content-Length: {}\r\n\r\n", body.len());
+        let head = format!(
+            "{method_and_path} HTTP/1.1\r\nHost: localhost\r\n{headers}Content-Length: {}\r\n\r\n",
+            body.len()
+        );
         self.send([head.as_bytes(), body].concat());
     }
 
@@ -101,7 +107,9 @@ impl Socket {
     pub fn reply(&mut self) -> String {
         let line = self.line();
         match (line.get(..1), line.get(1..).and_then(|count| count.parse::<usize>().ok())) {
-            (Some("$"), Some(length)) => format!("${}", String::from_utf8_lossy(&self.bytes(length + 2)[..length])),
+            (Some("$"), Some(length)) => {
+                format!("${}", String::from_utf8_lossy(&self.bytes(length + 2)[..length]))
+            }
             (Some(kind @ ("*" | ">" | "%")), Some(count)) => {
                 (0..count * if kind == "%" { 2 } else { 1 }).fold(line, |text, _| text + " " + &self.reply())
             }
@@ -139,7 +147,10 @@ pub struct Remote {
 
 pub fn sha256(bytes: &[u8]) -> Digest {
     let hash = ring::digest::digest(&ring::digest::SHA256, bytes);
-    Digest { hash: hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect(), size_bytes: bytes.len() as i64 }
+    Digest {
+        hash: hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect(),
+        size_bytes: bytes.len() as i64,
+    }
 }
 
 /// One that has a file of this content.
@@ -161,7 +172,8 @@ impl Remote {
     }
 
     pub async fn get(&mut self, action: &str) -> Result<ActionResult, Status> {
-        let request = GetActionResultRequest { action_digest: Some(sha256(action.as_bytes())), ..Default::default() };
+        let request =
+            GetActionResultRequest { action_digest: Some(sha256(action.as_bytes())), ..Default::default() };
         Ok(self.actions.get_action_result(request).await?.into_inner())
     }
 
@@ -178,7 +190,8 @@ impl Remote {
             data: data.to_vec(),
             compressor: 0,
         };
-        let request = BatchUpdateBlobsRequest { requests: blobs.iter().map(blob).collect(), ..Default::default() };
+        let request =
+            BatchUpdateBlobsRequest { requests: blobs.iter().map(blob).collect(), ..Default::default() };
         let responses = self.blobs.batch_update_blobs(request).await?.into_inner().responses;
         Ok(responses.into_iter().map(|response| response.status.unwrap().code).collect())
     }

@@ -65,7 +65,10 @@ impl Folders {
     fn action(&self, name: &str) -> Result<Blob, Error> {
         check_namespace(&self.namespace)?;
         if ["blobs", "compressed-blobs", "uploads"].contains(&&*self.namespace) {
-            return Err(Error::new(Fault::Request, format!("{} is a word of Bazel's remote API; choose another namespace", self.namespace)));
+            return Err(Error::new(
+                Fault::Request,
+                format!("{} is a word of Bazel's remote API; choose another namespace", self.namespace),
+            ));
         }
         if name.is_empty() {
             return Err(Error::new(Fault::Request, "a snapshot needs a name"));

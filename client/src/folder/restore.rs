@@ -29,7 +29,8 @@ fn check_place(folder: &Path, listing: &Listing, wanted: &Snapshot) -> Result<()
         (env::current_dir().ok().and_then(|here| Some(here.parent()?.into())), "the working folder"),
     ];
     let holds = |path: &PathBuf| path.canonicalize().is_ok_and(|path| path.starts_with(folder));
-    let is_lost_repository = |name: &PathBuf| name.ends_with(".git") && !wanted.0.contains_key(&*name.to_string_lossy());
+    let is_lost_repository =
+        |name: &PathBuf| name.ends_with(".git") && !wanted.0.contains_key(&*name.to_string_lossy());
     let held = kept.into_iter().find_map(|(path, what)| path.filter(holds).map(|_| what));
     match held.or(listing.iter().any(|(name, _)| is_lost_repository(name)).then_some("a git repository")) {
         Some(what) => {
@@ -123,9 +124,10 @@ impl Staging {
                 clear(&work)?;
             }
             fs::create_dir(&work).map(|()| work.clone()).map_err(|error| match error.kind() {
-                io::ErrorKind::AlreadyExists => {
-                    io::Error::new(error.kind(), format!("another restore is at work; if none is, remove {}", work.display()))
-                }
+                io::ErrorKind::AlreadyExists => io::Error::new(
+                    error.kind(),
+                    format!("another restore is at work; if none is, remove {}", work.display()),
+                ),
                 _ => error,
             })
         };

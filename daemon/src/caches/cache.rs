@@ -5,7 +5,7 @@ use super::{
     blobs::Hash,
     item::{BLOBS, Item, Record, VALUES, id_of},
     tools::{is_ccache_manifest, triton_files},
-    turns::{Asker, Account, Turns},
+    turns::{Account, Asker, Turns},
 };
 use crate::{
     auth::{Caller, Need},

@@ -97,7 +97,10 @@ impl Turns {
         stopping: CancellationToken,
     ) -> Turns {
         let book = Book { turns: LruCache::new(REMEMBERED), credit: LruCache::new(REMEMBERED) };
-        let memoizer = Memoizer::new(cluster.clone(), Some(Limit::new(max_turns, "too many values are being made".into())));
+        let memoizer = Memoizer::new(
+            cluster.clone(),
+            Some(Limit::new(max_turns, "too many values are being made".into())),
+        );
         Turns { cluster, memoizer, book: Arc::new(Mutex::new(book)), max_wait, stopping }
     }
 
@@ -181,7 +184,8 @@ impl Turns {
 
     /// Ends the turn at a value. Each waiter looks for itself, and so gets no action result that lacks a blob.
     pub fn settle(&self, id: &EntryId) {
-        self.memoizer.settle(id, Err(Failure::new(Fault::Outdated, "the value has been written since the miss")));
+        self.memoizer
+            .settle(id, Err(Failure::new(Fault::Outdated, "the value has been written since the miss")));
     }
 }
 
@@ -194,7 +198,8 @@ async fn hold(
     patience: Duration,
     stopping: CancellationToken,
 ) -> Scope {
-    let has_credit = |client: &Account| book.lock().unwrap().credit.get(client).is_some_and(|credit| *credit > 0);
+    let has_credit =
+        |client: &Account| book.lock().unwrap().credit.get(client).is_some_and(|credit| *credit > 0);
     let will_write = |turn: &Turn| turn.asker.tool.always_writes() || has_credit(&turn.client);
     let Some(turn) = turn.filter(|turn| will_write(turn) && !grant.is_closed()) else { return Scope::Caller };
     let (client, closed) = (turn.client.clone(), turn.asker.connection.0.clone());

@@ -33,7 +33,9 @@ impl Store {
 
     /// The same, if the shared store says that it lacks the entry.
     pub async fn ensure_shared(&self, id: &EntryId) {
-        if let Some(shared) = self.shared_for(id) && let Ok(false) = shared.has(id).await {
+        if let Some(shared) = self.shared_for(id)
+            && let Ok(false) = shared.has(id).await
+        {
             self.upload_again(id).await;
         }
     }

@@ -72,7 +72,7 @@ impl Store {
     pub fn new(node: String, local: Local, shared: Option<Arc<Shared>>) -> Store {
         Store {
             pinning: Default::default(),
-            reported: local.now().into(),
+            reported: Default::default(),
             local,
             shared,
             node,

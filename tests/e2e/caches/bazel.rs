@@ -29,8 +29,14 @@ async fn write(remote: &mut Remote, resource: &str, bytes: &[u8]) -> Result<i64,
     Ok(remote.streams.write(stream::iter(messages)).await?.into_inner().committed_size)
 }
 
-async fn read(remote: &mut Remote, resource_name: String, read_offset: i64, read_limit: i64) -> Result<Vec<u8>, Status> {
-    let messages = remote.streams.read(ReadRequest { resource_name, read_offset, read_limit }).await?.into_inner();
+async fn read(
+    remote: &mut Remote,
+    resource_name: String,
+    read_offset: i64,
+    read_limit: i64,
+) -> Result<Vec<u8>, Status> {
+    let messages =
+        remote.streams.read(ReadRequest { resource_name, read_offset, read_limit }).await?.into_inner();
     messages.map_ok(|message| message.data).try_concat().await
 }
 
@@ -38,8 +44,11 @@ async fn read(remote: &mut Remote, resource_name: String, read_offset: i64, read
 #[tokio::test]
 async fn buck2s_calls_miss_upload_and_then_hit_after_a_kill() {
     let (mut daemon, [writer, reader]) = guarded(["write:bazel", "read"], &[]);
-    let (mut buck, small, large) = (Remote::new(&daemon, &writer).await, noise(1, 3_999_000), noise(2, 9 << 20));
-    let served = CapabilitiesClient::new(buck.transport.clone()).get_capabilities(GetCapabilitiesRequest::default()).await;
+    let (mut buck, small, large) =
+        (Remote::new(&daemon, &writer).await, noise(1, 3_999_000), noise(2, 9 << 20));
+    let served = CapabilitiesClient::new(buck.transport.clone())
+        .get_capabilities(GetCapabilitiesRequest::default())
+        .await;
     let served = served.unwrap().into_inner().cache_capabilities.unwrap();
     assert!(served.max_batch_total_size_bytes == 4_000_000 && served.digest_functions.contains(&1));
     // It finds out whether it may write by trying.
@@ -48,17 +57,28 @@ async fn buck2s_calls_miss_upload_and_then_hit_after_a_kill() {
     assert!(!buck.has(&small).await && !buck.has(&large).await && buck.has(b"").await);
     buck.upload(&small).await;
     assert_eq!(write(&mut buck, &name("blobs", &large), &large).await.unwrap(), large.len() as i64);
-    buck.update("action", ActionResult { stderr_digest: Some(sha256(&small)), ..result_with(&large) }).await.unwrap();
+    buck.update("action", ActionResult { stderr_digest: Some(sha256(&small)), ..result_with(&large) })
+        .await
+        .unwrap();
 
     daemon.signal(rustix::process::Signal::KILL);
     daemon.restart();
     let mut buck = Remote::new(&daemon, &reader).await;
-    assert_eq!(buck.update("probe", ActionResult::default()).await.unwrap_err().code(), Code::PermissionDenied);
-    assert_eq!(write(&mut buck, &name("blobs", b"x"), b"x").await.unwrap_err().code(), Code::PermissionDenied);
+    assert_eq!(
+        buck.update("probe", ActionResult::default()).await.unwrap_err().code(),
+        Code::PermissionDenied
+    );
+    assert_eq!(
+        write(&mut buck, &name("blobs", b"x"), b"x").await.unwrap_err().code(),
+        Code::PermissionDenied
+    );
     let result = buck.get("action").await.unwrap();
     assert!(result.execution_metadata.is_some() && result.output_files == result_with(&large).output_files);
     let request = BatchReadBlobsRequest { digests: vec![sha256(&small), sha256(b"x")], ..Default::default() };
-    let [found, missing] = &buck.blobs.batch_read_blobs(request).await.unwrap().into_inner().responses[..] else { panic!() };
+    let [found, missing] = &buck.blobs.batch_read_blobs(request).await.unwrap().into_inner().responses[..]
+    else {
+        panic!()
+    };
     assert!(found.data == small && missing.status.as_ref().unwrap().code == Code::NotFound as i32);
     assert!(read(&mut buck, name("blobs", &large), 0, 0).await.unwrap() == large);
 }
@@ -82,10 +102,13 @@ async fn a_stream_may_be_compressed_start_anywhere_and_end_early_for_a_known_blo
 #[tokio::test]
 async fn an_upload_that_is_not_what_its_digest_says_is_refused() {
     let daemon = daemon(&[]);
-    let (mut remote, bomb) = (Remote::new(&daemon, "").await, zstd::encode_all(&vec![0; 64 << 20][..], 1).unwrap());
+    let (mut remote, bomb) =
+        (Remote::new(&daemon, "").await, zstd::encode_all(&vec![0; 64 << 20][..], 1).unwrap());
     let claimed = vec![0; 100_000];
     let (plain, zstd) = (name("blobs", &claimed), name("compressed-blobs/zstd", &claimed));
-    for (resource, bytes) in [(&plain, &vec![1; 100_000]), (&plain, &vec![0; 9]), (&zstd, &bomb), (&zstd, &claimed)] {
+    for (resource, bytes) in
+        [(&plain, &vec![1; 100_000]), (&plain, &vec![0; 9]), (&zstd, &bomb), (&zstd, &claimed)]
+    {
         assert_eq!(write(&mut remote, resource, bytes).await.unwrap_err().code(), Code::InvalidArgument);
     }
     let codes = remote.upload_as(&[(sha256(b"a"), b"b"), (sha256(b"c"), b"c")]).await.unwrap();
@@ -100,7 +123,8 @@ async fn a_result_is_a_miss_over_both_protocols_once_any_blob_that_it_needs_is_g
         files: vec![FileNode { name: "f".into(), digest: Some(sha256(content)), ..Default::default() }],
         ..Default::default()
     };
-    let tree = Tree { root: Some(Directory::default()), children: vec![folder(b"in a tree")] }.encode_to_vec();
+    let tree =
+        Tree { root: Some(Directory::default()), children: vec![folder(b"in a tree")] }.encode_to_vec();
     let below = folder(b"in a folder").encode_to_vec();
     let directories = vec![DirectoryNode { name: "d".into(), digest: Some(sha256(&below)) }];
     let root = Directory { directories, ..Default::default() }.encode_to_vec();
@@ -108,9 +132,11 @@ async fn a_result_is_a_miss_over_both_protocols_once_any_blob_that_it_needs_is_g
         OutputDirectory { tree_digest: Some(sha256(&tree)), ..Default::default() },
         OutputDirectory { root_directory_digest: Some(sha256(&root)), ..Default::default() },
     ];
-    let result = ActionResult { output_directories, stdout_digest: Some(sha256(b"said")), ..result_with(b"file") };
+    let result =
+        ActionResult { output_directories, stdout_digest: Some(sha256(b"said")), ..result_with(b"file") };
     remote.update("action", result).await.unwrap();
-    let (blobs, path) = ([&b"file"[..], b"said", &tree, b"in a tree", &root, &below, b"in a folder"], sha256(b"action").hash);
+    let (blobs, path) =
+        ([&b"file"[..], b"said", &tree, b"in a tree", &root, &below, b"in a folder"], sha256(b"action").hash);
     for blob in blobs {
         remote.upload(blob).await;
     }
@@ -125,14 +151,16 @@ async fn a_result_is_a_miss_over_both_protocols_once_any_blob_that_it_needs_is_g
     assert_eq!(daemon.http("", &format!("GET /bazel/ac/{path}"), b"").0, 404);
 
     let request = GetTreeRequest { root_digest: Some(sha256(&root)), page_size: 1, ..Default::default() };
-    let pages: Vec<_> = remote.blobs.get_tree(request).await.unwrap().into_inner().try_collect().await.unwrap();
+    let pages: Vec<_> =
+        remote.blobs.get_tree(request).await.unwrap().into_inner().try_collect().await.unwrap();
     assert_eq!((pages.len(), &pages[1].directories), (2, &vec![folder(b"in a folder")]));
 }
 
 #[tokio::test]
 async fn finding_a_blob_or_its_result_renews_it() {
     let daemon = daemon(&["--max-size", "2MiB"]);
-    let (mut remote, [asked, output, idle]) = (Remote::new(&daemon, "").await, [1, 2, 3].map(|seed| noise(seed, 200_000)));
+    let (mut remote, [asked, output, idle]) =
+        (Remote::new(&daemon, "").await, [1, 2, 3].map(|seed| noise(seed, 200_000)));
     for blob in [&asked, &output, &idle] {
         remote.upload(blob).await;
     }

@@ -11,9 +11,21 @@ fn a_value_is_listed_shown_fetched_counted_and_evicted_and_its_key_stays_text() 
     assert_eq!(daemon.redis("", "").command(&["GET", key]), "$value");
     let id = key_of(&daemon, key);
     assert_eq!(daemon.kiln(["fetch", &id[..12], "-o", "-"]).ok().text(), "value");
-    assert!([&["list"][..], &["show", &id]].iter().all(|words| !daemon.kiln(*words).ok().text().contains('\x1b')));
-    assert!(daemon.kiln(["stats"]).ok().text().lines().any(|line| line.starts_with("redis") && line.contains("1 (100%)")));
-    assert_eq!(daemon.metrics()[r#"kiln_namespace_lookups_total{namespace="redis",outcome="hit",tenant="default"}"#], 1.0);
+    assert!(
+        [&["list"][..], &["show", &id]].iter().all(|words| !daemon.kiln(*words).ok().text().contains('\x1b'))
+    );
+    assert!(
+        daemon
+            .kiln(["stats"])
+            .ok()
+            .text()
+            .lines()
+            .any(|line| line.starts_with("redis") && line.contains("1 (100%)"))
+    );
+    assert_eq!(
+        daemon.metrics()[r#"kiln_namespace_lookups_total{namespace="redis",outcome="hit",tenant="default"}"#],
+        1.0
+    );
     assert_eq!(daemon.status()["node"]["stats"]["namespaces"][0]["bytes_read"], 5);
     daemon.kiln(["evict", &id]).ok();
     assert_eq!(daemon.redis("", "").command(&["GET", key]), "$-1");
@@ -27,14 +39,18 @@ fn a_damaged_value_is_a_miss_until_it_is_written_again() {
     let mut bytes = daemon.read(found.trim());
     bytes[5000] ^= 1;
     daemon.write(found.trim(), bytes);
-    assert_eq!([("GET /n/k", &[][..]), ("PUT /n/k", &value)].map(|(it, body)| daemon.http("", it, body).0), [404, 201]);
+    assert_eq!(
+        [("GET /n/k", &[][..]), ("PUT /n/k", &value)].map(|(it, body)| daemon.http("", it, body).0),
+        [404, 201]
+    );
     assert!(daemon.http("", "GET /n/k", b"") == (200, value));
 }
 
 /// `tests/fixtures/make-caches.sh` made this file, and it never changes.
 #[test]
 fn what_a_release_stored_for_other_tools_opens_whole_from_a_store_a_shared_store_and_a_bundle() {
-    let (stored, archive) = (Sandbox::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/caches-1.tar.gz"));
+    let (stored, archive) =
+        (Sandbox::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/caches-1.tar.gz"));
     Run::of(stored.program("tar").args(["--no-same-owner", "-xf", archive])).ok();
     let (shared, bundle) = (format!("file://{}", stored.path("shared").display()), stored.path("all.kiln"));
     let (from_shared, imported) = (daemon(&["--shared-store", &shared]), daemon(&[]));
@@ -44,7 +60,10 @@ fn what_a_release_stored_for_other_tools_opens_whole_from_a_store_a_shared_store
         assert_eq!(daemon.http("", "GET /plain/a/key", b""), (200, b"value".into()));
         daemon.kiln(["dir", "restore", "snapshot", "out"]).ok();
         assert_eq!(daemon.read("out/folder/link"), b"file\n");
-        assert!(daemon.read("out/large").len() == 108_894 && fs::read_dir(daemon.path("out/empty")).unwrap().count() == 0);
+        assert!(
+            daemon.read("out/large").len() == 108_894
+                && fs::read_dir(daemon.path("out/empty")).unwrap().count() == 0
+        );
         assert_eq!(namespace(daemon, "plain")["entries"], 1);
     }
     for daemon in [&opened, &from_shared] {
@@ -58,10 +77,18 @@ fn env_names_the_ports_that_were_bound_and_says_what_a_daemon_lacks() {
     let (daemon, [token]) = guarded(["write:*"], &[]);
     let script = daemon.kiln(["env"]).ok().text() + "echo $SCCACHE_WEBDAV_ENDPOINT $SCCACHE_WEBDAV_TOKEN";
     let said = Run::of(daemon.program("sh").args(["-euc", &script])).ok().text();
-    assert_eq!(said, format!("http://{}/sccache {token}\n", daemon.connect("http").0.get_ref().peer_addr().unwrap()));
+    assert_eq!(
+        said,
+        format!("http://{}/sccache {token}\n", daemon.connect("http").0.get_ref().peer_addr().unwrap())
+    );
     let plain = Daemon::start();
     plain.kiln(["env", "CCache"]).fails(2, "--cache-http");
-    assert!(plain.kiln(["env", "--json"]).ok().json()["torch"]["note"].as_str().unwrap().contains("--cache-redis"));
+    assert!(
+        plain.kiln(["env", "--json"]).ok().json()["torch"]["note"]
+            .as_str()
+            .unwrap()
+            .contains("--cache-redis")
+    );
 }
 
 #[test]

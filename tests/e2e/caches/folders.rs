@@ -16,11 +16,15 @@ fn are_equal(daemon: &Daemon, a: &str, b: &str) -> bool {
 #[test]
 fn only_what_the_other_side_lacks_is_sent_and_a_restore_leaves_nothing_else() {
     let daemon = daemon(&[]);
-    for (name, content) in [("a/large", &noise(1, 3 << 20)[..]), ("a/é \n/twin", b"1"), ("a/twin", b"1"), ("a/empty", b"")] {
+    for (name, content) in
+        [("a/large", &noise(1, 3 << 20)[..]), ("a/é \n/twin", b"1"), ("a/twin", b"1"), ("a/empty", b"")]
+    {
         daemon.write(name, content);
     }
     daemon.script("a/run", "echo ran");
-    fs::create_dir(daemon.path("a/nothing")).and_then(|()| symlink("../twin", daemon.path("a/é \n/link"))).unwrap();
+    fs::create_dir(daemon.path("a/nothing"))
+        .and_then(|()| symlink("../twin", daemon.path("a/é \n/link")))
+        .unwrap();
     assert_eq!([moved(&daemon, "save", "n", "a"), moved(&daemon, "save", "other", "a/")], [3, 0]);
     assert!(moved(&daemon, "restore", "n", "new/b") == 3 && are_equal(&daemon, "a", "new/b"));
     assert_eq!(Run::of(&mut daemon.program(daemon.path("new/b/run"))).ok().text(), "ran\n");
@@ -35,19 +39,24 @@ fn only_what_the_other_side_lacks_is_sent_and_a_restore_leaves_nothing_else() {
     daemon.write("new/b/stray", "");
     let script = "cd new/b && \"$@\" dir restore n . && diff -r --no-dereference . ../../a";
     let kiln = daemon.command();
-    Run::of(daemon.program("sh").args(["-c", script, "sh"]).arg(kiln.get_program()).args(kiln.get_args())).ok();
+    Run::of(daemon.program("sh").args(["-c", script, "sh"]).arg(kiln.get_program()).args(kiln.get_args()))
+        .ok();
 }
 
 #[test]
 fn restores_that_race_each_other_and_saves_give_one_whole_snapshot() {
     let daemon = daemon(&[]);
-    for (folder, number) in ["a", "b"].into_iter().flat_map(|folder| (0..20).map(move |number| (folder, number))) {
+    for (folder, number) in
+        ["a", "b"].into_iter().flat_map(|folder| (0..20).map(move |number| (folder, number)))
+    {
         daemon.write(format!("{folder}/{}/{folder}{number}", number % 3), format!("{folder}{number}"));
     }
     moved(&daemon, "save", "n", "a");
     for _ in 0..5 {
-        let commands = [("restore", "out"), ("save", "b"), ("restore", "out"), ("save", "a"), ("restore", "out")];
-        let running = commands.map(|(verb, folder)| Run::spawn(daemon.command().args(["dir", verb, "n", folder])));
+        let commands =
+            [("restore", "out"), ("save", "b"), ("restore", "out"), ("save", "a"), ("restore", "out")];
+        let running =
+            commands.map(|(verb, folder)| Run::spawn(daemon.command().args(["dir", verb, "n", folder])));
         running.into_iter().for_each(|child| drop(Run::finish(child).ok()));
         assert!(are_equal(&daemon, "out", "a") || are_equal(&daemon, "out", "b"));
     }
@@ -61,10 +70,12 @@ fn a_restore_that_cannot_be_whole_changes_nothing() {
     symlink("/etc", daemon.path("a/outside")).unwrap();
     assert!(daemon.kiln(["dir", "save", "n", "a"]).ok().stderr.contains("outside is left out"));
     daemon.kiln(["dir", "restore", "unknown", "home/b"]).fails(1, "no snapshot");
-    Run::of(daemon.command().env("HOME", daemon.path("home")).args(["dir", "restore", "n", "home"])).fails(2, "your home folder");
+    Run::of(daemon.command().env("HOME", daemon.path("home")).args(["dir", "restore", "n", "home"]))
+        .fails(2, "your home folder");
     daemon.write("work/below/.git/config", "");
     daemon.kiln(["dir", "restore", "n", "work/new/.."]).fails(2, "a git repository");
-    Run::of(daemon.command().current_dir(daemon.path("home/b")).args(["dir", "restore", "n", ".."])).fails(2, "the working folder");
+    Run::of(daemon.command().current_dir(daemon.path("home/b")).args(["dir", "restore", "n", ".."]))
+        .fails(2, "the working folder");
     daemon.kiln(["dir", "save", "n", "missing"]).fails(2, "missing");
     daemon.kiln(["evict", &key_of(&daemon, &kiln::Digest::of(b"saved").to_string())]).ok();
     daemon.kiln(["dir", "restore", "n", "home/b"]).fails(1, "lost a part");

@@ -8,7 +8,9 @@ use std::{io::Read, net::Shutdown};
 fn a_body_past_the_limit_is_refused_before_it_is_sent() {
     let daemon = daemon(&["--max-value", "100kB"]);
     let (mut http, mut redis) = (daemon.connect("http"), daemon.connect("redis"));
-    http.send("PUT /n/k HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: 100001\r\n\r\n");
+    http.send(
+        "PUT /n/k HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: 100001\r\n\r\n",
+    );
     redis.send("*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$18446744073709551615\r\n");
     assert!(http.response().0 == 413 && redis.line().contains("--max-value"));
     let mut chunked = daemon.connect("http");
@@ -60,7 +62,9 @@ fn a_client_that_is_silent_stops_sending_or_stops_reading_loses_its_connection()
 fn a_client_gets_only_so_many_connections() {
     let daemon = daemon(&["--max-client-requests", "2"]);
     let mut open = [(); 2].map(|()| (daemon.connect("redis"), daemon.connect("http")));
-    assert!(open.iter_mut().all(|(redis, http)| redis.command(&["PING"]) == "+PONG" && http.request("GET /n/k", "", b"").0 == 404));
+    assert!(open.iter_mut().all(
+        |(redis, http)| redis.command(&["PING"]) == "+PONG" && http.request("GET /n/k", "", b"").0 == 404
+    ));
     assert_eq!(daemon.connect("redis").line(), "-ERR max number of clients reached");
     assert_eq!(daemon.http("", "GET /n/k", b"").0, 429);
     drop(open);

@@ -14,12 +14,19 @@ fn a_value_is_written_replaced_read_and_removed_on_one_connection() {
     assert!(ask("GET /n/a/%6b", b"") == (200, large.clone()));
     assert_eq!([ask("GET /other/a/k", b"").0, ask("GET /other/../n/a/k", b"").0], [404; 2]);
     assert_eq!([ask("GET /n/a/k?v=2", b"").0, ask(&unchecked, b"").0], [400; 2]);
-    assert_eq!([ask("POST /n/k", b"").0, ask("PUT /n", b"").0, ask("GET /%3Cb%3E/k", b"").0], [405, 400, 400]);
+    assert_eq!(
+        [ask("POST /n/k", b"").0, ask("PUT /n", b"").0, ask("GET /%3Cb%3E/k", b"").0],
+        [405, 400, 400]
+    );
     client.send_request("HEAD /n/a/k", "", b"");
     assert_eq!(client.head(), (200, large.len()));
-    assert_eq!(["DELETE /n/a/k", "DELETE /n/a/k", "GET /n/a/k"].map(|it| client.request(it, "", b"").0), [204, 404, 404]);
+    assert_eq!(
+        ["DELETE /n/a/k", "DELETE /n/a/k", "GET /n/a/k"].map(|it| client.request(it, "", b"").0),
+        [204, 404, 404]
+    );
     let counted = namespace(&daemon, "n");
-    let counts = ["hits", "misses", "writes", "bytes_read", "bytes_written", "entries"].map(|name| &counted[name]);
+    let counts =
+        ["hits", "misses", "writes", "bytes_read", "bytes_written", "entries"].map(|name| &counted[name]);
     assert_eq!(counts, [1, 2, 2, large.len(), large.len() + 3, 0]);
 }
 
@@ -41,7 +48,10 @@ fn a_body_that_is_cut_encoded_or_partial_is_not_stored_and_a_chunked_one_is() {
 fn a_blob_must_have_its_hash_and_the_empty_one_is_always_there() {
     let daemon = daemon(&[]);
     let path = |method: &str, content: &[u8]| format!("{method} /n/cas/{}", sha256(content).hash);
-    assert_eq!([&b"evil"[..], b"good"].map(|body| daemon.http("", &path("PUT", b"good"), body).0), [400, 201]);
+    assert_eq!(
+        [&b"evil"[..], b"good"].map(|body| daemon.http("", &path("PUT", b"good"), body).0),
+        [400, 201]
+    );
     assert_eq!(daemon.http("", &path("PUT", b"good"), b"evil").0, 400);
     assert_eq!(daemon.http("", &path("GET", b"good"), b""), (200, b"good".into()));
     assert_eq!(daemon.http("", &path("GET", b""), b""), (200, Vec::new()));
@@ -51,7 +61,10 @@ fn a_blob_must_have_its_hash_and_the_empty_one_is_always_there() {
 fn every_folder_exists_and_its_name_stays_text() {
     let (status, text) = daemon(&[]).http("", "PROPFIND /n/a&b'/", b"");
     let text = String::from_utf8(text).unwrap();
-    assert!(status == 207 && text.contains("<D:href>/n/a%26b%27/</D:href>") && text.contains("<D:collection/>"), "{text}");
+    assert!(
+        status == 207 && text.contains("<D:href>/n/a%26b%27/</D:href>") && text.contains("<D:collection/>"),
+        "{text}"
+    );
 }
 
 #[test]

@@ -30,7 +30,13 @@ fn guarded<const N: usize>(permissions: [&str; N], flags: &[&str]) -> (Daemon, [
 /// `Null` until it has been used.
 fn namespace(daemon: &Daemon, name: &str) -> Value {
     let stats = daemon.kiln(["stats", "--json"]).ok().json();
-    stats["namespaces"].as_array().unwrap().iter().find(|row| row["name"] == name).cloned().unwrap_or_default()
+    stats["namespaces"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|row| row["name"] == name)
+        .cloned()
+        .unwrap_or_default()
 }
 
 /// The key of the entry that `kiln list` shows with this name.

@@ -38,7 +38,9 @@ fn the_commands_of_compile_caches_work_in_both_versions_of_the_protocol() {
 fn a_long_value_passes_whole_between_pipelined_commands_and_one_with_a_life_ends() {
     let (daemon, long) = (daemon(&[]), "0123456789".repeat(300_000));
     let mut client = daemon.redis("", "");
-    for words in [&["SET", "long", &long, "EX", "1000"][..], &["PSETEX", "brief", "300", "v"], &["GET", "long"]] {
+    for words in
+        [&["SET", "long", &long, "EX", "1000"][..], &["PSETEX", "brief", "300", "v"], &["GET", "long"]]
+    {
         client.send_command(words);
     }
     assert!([(); 3].map(|()| client.reply()) == ["+OK".into(), "+OK".into(), format!("${long}")]);

@@ -60,7 +60,8 @@ fn a_tool_that_can_be_set_to_read_only_gets_turns_once_it_writes_and_until_sever
     let is_waited_for = |key: &str| {
         let mut first = daemon.redis("redis", &ours);
         first.command(&["GET", key]);
-        let (mut second, misses) = (daemon.redis("redis", &other), namespace(&daemon, "redis")["misses"].clone());
+        let (mut second, misses) =
+            (daemon.redis("redis", &other), namespace(&daemon, "redis")["misses"].clone());
         second.send_command(&["GET", key]);
         let mut counted = namespace(&daemon, "redis");
         while counted["misses"] == misses && counted["waiting"] == 0 {
@@ -72,7 +73,10 @@ fn a_tool_that_can_be_set_to_read_only_gets_turns_once_it_writes_and_until_sever
     };
     assert!(!is_waited_for("ccache:0"));
     daemon.redis("redis", &ours).command(&["SET", "ccache:any", "v"]);
-    assert_eq!(["ccache:1", "ccache:2", "ccache:3", "ccache:4", GRAPH].map(is_waited_for), [true, true, true, false, true]);
+    assert_eq!(
+        ["ccache:1", "ccache:2", "ccache:3", "ccache:4", GRAPH].map(is_waited_for),
+        [true, true, true, false, true]
+    );
 }
 
 #[test]
@@ -86,10 +90,15 @@ fn a_client_that_would_time_out_and_can_get_no_sign_of_life_is_answered_before_t
 #[test]
 fn sccache_waits_for_another_machine_but_never_for_its_own_other_connection() {
     let (daemon, [one, other]) = guarded(["write:n"; 2], &LONG);
-    let (path, bearer) = (format!("/n/a/b/c/abc{}", "0".repeat(61)), |token| format!("Authorization: Bearer {token}\r\n"));
+    let (path, bearer) =
+        (format!("/n/a/b/c/abc{}", "0".repeat(61)), |token| format!("Authorization: Bearer {token}\r\n"));
     daemon.http(&one, "PUT /n/.sccache_check", b"");
     let mut pool = [(); 3].map(|()| daemon.connect("http"));
-    assert!(pool[..2].iter_mut().all(|client| client.request(&format!("GET {path}"), &bearer(&one), b"").0 == 404));
+    assert!(
+        pool[..2]
+            .iter_mut()
+            .all(|client| client.request(&format!("GET {path}"), &bearer(&one), b"").0 == 404)
+    );
     pool[2].send_request(&format!("GET {path}"), &bearer(&other), b"");
     wait_until("it waits", || namespace(&daemon, "n")["waiting"] == 1);
     assert_eq!(pool[1].request(&format!("PUT {path}"), &bearer(&one), b"made").0, 201);

@@ -66,7 +66,15 @@ fn hits(node: &Daemon, token: &str, mark: u32) -> usize {
 /// Writes 6 MB, which no limit of these tests can hold.
 fn flood(node: &Daemon, token: &str, seed: u32) {
     for number in 0..30 {
-        assert_eq!(node.http(token, &format!("PUT /flood/{seed}-{number}"), &modules::noise(100 * seed + number, 200_000)).0, 201);
+        assert_eq!(
+            node.http(
+                token,
+                &format!("PUT /flood/{seed}-{number}"),
+                &modules::noise(100 * seed + number, 200_000)
+            )
+            .0,
+            201
+        );
     }
 }
 
@@ -77,7 +85,8 @@ fn shared_bytes(fleet: &Fleet, tenant: &str) -> u64 {
 #[test]
 fn one_command_removes_all_that_a_token_wrote_from_every_node_even_one_that_is_away() {
     let (fleet, tokens) = (Fleet::start(&["--fleet-timeout", "60", "--lease", "2"]), Tokens::new());
-    let [leaked, good, other] = [("leaked", "a"), ("good", "a"), ("other", "b")].map(|(name, tenant)| tokens.admin(name, tenant));
+    let [leaked, good, other] =
+        [("leaked", "a"), ("good", "a"), ("other", "b")].map(|(name, tenant)| tokens.admin(name, tenant));
     let pull = tokens.named("pull", &["--may", "compile,write:*", "--tenant", "pull", "--read-also", "a"]);
     let [one, two, mut three] = nodes(&fleet, &tokens, &[]);
     thread::scope(|scope| {
@@ -85,24 +94,41 @@ fn one_command_removes_all_that_a_token_wrote_from_every_node_even_one_that_is_a
             scope.spawn(move || write_all(node, token, mark));
         }
     });
-    assert_eq!([hits(&three, &good, 1), hits(&two, &pull, 1), hits(&two, &other, 1), hits(&one, &other, 3)], [4, 4, 0, 4]);
+    assert_eq!(
+        [hits(&three, &good, 1), hits(&two, &pull, 1), hits(&two, &other, 1), hits(&one, &other, 3)],
+        [4, 4, 0, 4]
+    );
     write_all(&one, &pull, 4);
     assert_eq!([hits(&two, &pull, 4), hits(&two, &good, 4)], [4, 0]);
 
     // An entry that only nodes have is listed too, and each once.
     fleet.store.clear("v2/b");
     let (all, theirs) = (list(&three, &good, "--fleet"), list(&two, &other, "--fleet"));
-    let writers = BTreeSet::from_iter(all.iter().map(|it| format!("{} {}", it["writer"], it["node"] == "node3" && it["kind"] != "artifact")));
+    let writers = BTreeSet::from_iter(
+        all.iter()
+            .map(|it| format!("{} {}", it["writer"], it["node"] == "node3" && it["kind"] != "artifact")),
+    );
     assert_eq!((all.len(), theirs.len(), writers.len()), (10, 5, 2), "{all:#?}");
-    let counts = ["--namespace r", "--target cpu", "--target nvvm", "--since 1h", "--before 1h", "--writer other"];
-    assert_eq!(counts.map(|filter| list(&one, &good, &format!("--fleet {filter}")).len()), [2, 2, 0, 10, 0, 0]);
+    let counts =
+        ["--namespace r", "--target cpu", "--target nvvm", "--since 1h", "--before 1h", "--writer other"];
+    assert_eq!(
+        counts.map(|filter| list(&one, &good, &format!("--fleet {filter}")).len()),
+        [2, 2, 0, 10, 0, 0]
+    );
     let value = &list(&two, &good, "--fleet --writer leaked --namespace h")[0];
     let shown = kiln(&two, &good, &format!("show --json {}", value["key"].as_str().unwrap())).ok().json();
-    assert!(shown["writer"] == "leaked" && shown["node"] == "node1" && shown["made"] == value["made"] && value["made"] != 0);
+    assert!(
+        shown["writer"] == "leaked"
+            && shown["node"] == "node1"
+            && shown["made"] == value["made"]
+            && value["made"] != 0
+    );
 
     three.signal(Signal::KILL);
     wait_until("it is forgotten", || fleet.announcements() == 2);
-    assert!(kiln(&two, "", "evict --writer leaked --dry-run").ok().text().starts_with("would remove 5 entries"));
+    assert!(
+        kiln(&two, "", "evict --writer leaked --dry-run").ok().text().starts_with("would remove 5 entries")
+    );
     assert_eq!(hits(&one, &good, 1), 4);
     assert_eq!(kiln(&two, "", "evict --writer leaked --json").ok().json()["entries"], 5);
     three.restart();
@@ -139,11 +165,16 @@ fn a_flood_evicts_only_its_own_tenants_entries_and_never_what_is_pinned() {
     assert_eq!(tenant(&two, "capped")["pinned_bytes"], 0);
 
     thread::scope(|scope| {
-        for (node, token, seed) in [(&one, &capped, 1), (&one, &greedy, 2), (&two, &capped, 3), (&three, &greedy, 4)] {
+        for (node, token, seed) in
+            [(&one, &capped, 1), (&one, &greedy, 2), (&two, &capped, 3), (&three, &greedy, 4)]
+        {
             scope.spawn(move || flood(node, token, seed));
         }
     });
-    assert!(tenant(&one, "capped")["disk_bytes"].as_u64() <= Some(1_000_000) && one.stat("disk_bytes") <= 4_000_000);
+    assert!(
+        tenant(&one, "capped")["disk_bytes"].as_u64() <= Some(1_000_000)
+            && one.stat("disk_bytes") <= 4_000_000
+    );
     assert!(tenant(&one, "quiet")["evictions"] == 0 && tenant(&one, "greedy")["evictions"] != 0);
     wait_until("the shared store is within its limits", || {
         let [capped, greedy] = ["capped", "greedy"].map(|name| shared_bytes(&fleet, name));
@@ -160,10 +191,15 @@ fn the_shared_store_keeps_what_a_node_serves_from_its_own_and_gets_back_what_is_
     let [used, idle] = [1, 2].map(|number| compile(&node, &token, number).key());
     let written = |key: &str| {
         let records = fleet.store.listing("v2/a/records");
-        records.iter().find(|record| record.location.as_ref().contains(key)).map(|record| record.last_modified)
+        records
+            .iter()
+            .find(|record| record.location.as_ref().contains(key))
+            .map(|record| record.last_modified)
     };
     let first = written(&used);
-    wait_until("the idle one has gone", || compile(&node, &token, 1).outcome() == "hit" && written(&idle).is_none());
+    wait_until("the idle one has gone", || {
+        compile(&node, &token, 1).outcome() == "hit" && written(&idle).is_none()
+    });
     assert!(first.is_some() && written(&used) == first);
     assert_eq!(compile(&node, &token, 2).outcome(), "hit");
     wait_until("it is back", || written(&idle).is_some());
@@ -183,6 +219,9 @@ fn a_pin_moves_to_the_snapshot_that_replaces_its_entry_on_any_node() {
     kiln(&one, &token, &format!("pin {}", snapshot["key"].as_str().unwrap())).ok();
     kiln(&two, &token, "dir save kept folder").ok();
     let all = list(&one, &token, "--fleet");
-    let is_pinned = |content: &str| all.iter().find(|it| it["names"][0] == kiln::Digest::of(content.as_bytes()).to_string()).unwrap()["pinned"] == true;
+    let is_pinned = |content: &str| {
+        all.iter().find(|it| it["names"][0] == kiln::Digest::of(content.as_bytes()).to_string()).unwrap()["pinned"]
+            == true
+    };
     assert_eq!(["old", "new", "both"].map(is_pinned), [false, true, true]);
 }

@@ -16,6 +16,7 @@ mod fleet;
 #[allow(dead_code, reason = "the fleet's tests use the rest")]
 #[path = "../fleet/servers.rs"]
 mod servers;
+#[allow(dead_code, reason = "the fleet's tests use the rest")]
 #[path = "../fleet/tokens.rs"]
 mod tokens;
 

@@ -83,7 +83,8 @@ impl byte_stream_server::ByteStream for RemoteCache {
             return committed(if is_compressed { -1 } else { size as i64 });
         }
         let upload = writer.begin(Some(size))?;
-        let most = if is_compressed { zstd::zstd_safe::compress_bound(size as usize) as u64 * 2 } else { size };
+        let most =
+            if is_compressed { zstd::zstd_safe::compress_bound(size as usize) as u64 * 2 } else { size };
         let pieces = stream::try_unfold((Some(first), 0, &mut rest), |(message, offset, rest)| async move {
             let Some(WriteRequest { write_offset, finish_write, data, .. }) = message else {
                 return Ok(None);

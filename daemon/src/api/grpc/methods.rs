@@ -34,12 +34,16 @@ pub fn rule(path: &str) -> Option<(Option<Need<'static>>, Lane)> {
         ("build.bazel.remote.execution.v2.ActionCache", "GetActionResult") => {
             (Some(Need::Read), Lane::Claims)
         }
-        ("build.bazel.remote.execution.v2.ContentAddressableStorage", "FindMissingBlobs" | "BatchReadBlobs" | "GetTree")
-        | ("google.bytestream.ByteStream", "Read" | "QueryWriteStatus") => needs(Need::Read),
-        // These too check the namespace.
+        (
+            "build.bazel.remote.execution.v2.ContentAddressableStorage",
+            "FindMissingBlobs" | "BatchReadBlobs" | "GetTree",
+        )
+        | ("google.bytestream.ByteStream", "Read" | "QueryWriteStatus" | "Write") => needs(Need::Read),
+        // These and `Write` check the namespace too. A reader is refused before its message takes any memory.
         ("build.bazel.remote.execution.v2.ActionCache", "UpdateActionResult")
-        | ("build.bazel.remote.execution.v2.ContentAddressableStorage", "BatchUpdateBlobs")
-        | ("google.bytestream.ByteStream", "Write") => needs(Need::WriteSomewhere),
+        | ("build.bazel.remote.execution.v2.ContentAddressableStorage", "BatchUpdateBlobs") => {
+            needs(Need::WriteSomewhere)
+        }
         _ => return None,
     })
 }

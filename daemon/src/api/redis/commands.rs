@@ -180,7 +180,10 @@ impl Session {
         // redis-py 5 on hiredis takes a push for its reply, and only from 8 on is there a timeout that the user has not set.
         let gets_pushes = self.replies.is_resp3 && self.library_version != Some(5);
         let is_impatient = !gets_pushes && self.library_version.is_some_and(|major| major >= 8);
-        let asker = Asker { timeout: is_impatient.then_some(2 * SIGN_OF_LIFE_PERIOD), ..Asker::new(tool, &self.connection) };
+        let asker = Asker {
+            timeout: is_impatient.then_some(2 * SIGN_OF_LIFE_PERIOD),
+            ..Asker::new(tool, &self.connection)
+        };
         let mut found = pin!(cache.get(key, &asker));
         loop {
             if let Ok(found) = timeout(SIGN_OF_LIFE_PERIOD, &mut found).await {
@@ -213,7 +216,8 @@ impl Session {
             is_hidden_from(tool, failure) || failure.fault == Fault::Denied && tool != Tool::SccacheCheck
         };
         // A connection that ends is the one failure that those clients do bear.
-        let broke_off = |failure| if tool.raises_errors() { Trouble::Closed } else { Trouble::fatal(failure) };
+        let broke_off =
+            |failure| if tool.raises_errors() { Trouble::Closed } else { Trouble::fatal(failure) };
         let writer = cache.as_ref().map_err(Failure::clone).and_then(|cache| cache.writer(name));
         let upload = writer.and_then(|writer| writer.begin(command.long).map(|upload| (writer, upload)));
         let received = match (upload, command.long) {

@@ -95,8 +95,12 @@ pub async fn answer(
 ) -> Reply {
     let answered = async {
         Ok::<_, Failure>(match (request.method().as_str(), resource) {
-            _ if request.uri().query().is_some() => text(StatusCode::BAD_REQUEST, "a key is a path, with no query"),
-            (_, Resource::Unchecked) => text(StatusCode::BAD_REQUEST, "a blob's hash is SHA-256, BLAKE3 or SHA-1"),
+            _ if request.uri().query().is_some() => {
+                text(StatusCode::BAD_REQUEST, "a key is a path, with no query")
+            }
+            (_, Resource::Unchecked) => {
+                text(StatusCode::BAD_REQUEST, "a blob's hash is SHA-256, BLAKE3 or SHA-1")
+            }
             ("OPTIONS", _) => with_methods(bare(StatusCode::OK)),
             ("PROPFIND", Resource::Folder) => properties(request.uri().path(), None),
             ("MKCOL", _) => cache?.writer("MKCOL").map(|_| bare(StatusCode::CREATED))?,
@@ -122,12 +126,18 @@ pub async fn answer(
             ("PUT", Resource::Blob(hash)) => {
                 let cache = cache?;
                 let writer = cache.writer("PUT")?;
-                writer.put_blob(&hash, receive(request, writer).await?).await.map(|()| bare(StatusCode::CREATED))?
+                writer
+                    .put_blob(&hash, receive(request, writer).await?)
+                    .await
+                    .map(|()| bare(StatusCode::CREATED))?
             }
             ("PUT", Resource::Value { key, may_be_action }) => {
                 let (cache, terms) = (cache?, Terms { may_be_action, life: None });
                 let writer = cache.writer("PUT")?;
-                writer.put(&key, receive(request, writer).await?, terms).await.map(|()| bare(StatusCode::CREATED))?
+                writer
+                    .put(&key, receive(request, writer).await?, terms)
+                    .await
+                    .map(|()| bare(StatusCode::CREATED))?
             }
             ("DELETE", Resource::Blob(hash)) => removed(cache?.writer("DELETE")?.remove_blob(&hash).await?),
             ("DELETE", Resource::Value { key, .. }) => removed(cache?.writer("DELETE")?.remove(&key).await?),
@@ -170,11 +180,15 @@ async fn peek(cache: &Cache, resource: Resource) -> Result<Option<Body>, Failure
 
 /// For a `PUT` that would do something else than its client means, if these headers were passed over.
 fn refusal_of(headers: &HeaderMap) -> Option<Reply> {
-    if [header::CONTENT_RANGE, header::IF_MATCH, header::IF_NONE_MATCH].iter().any(|name| headers.contains_key(name)) {
+    if [header::CONTENT_RANGE, header::IF_MATCH, header::IF_NONE_MATCH]
+        .iter()
+        .any(|name| headers.contains_key(name))
+    {
         return Some(text(StatusCode::BAD_REQUEST, "a value is written whole, and on no condition"));
     }
     let is_encoded = headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity");
-    is_encoded.then(|| text(StatusCode::UNSUPPORTED_MEDIA_TYPE, "a value is written without Content-Encoding"))
+    is_encoded
+        .then(|| text(StatusCode::UNSUPPORTED_MEDIA_TYPE, "a value is written without Content-Encoding"))
 }
 
 async fn receive(request: &mut Request<Incoming>, writer: Writer<'_>) -> Result<Body, Failure> {

@@ -19,7 +19,10 @@ pub enum Resource {
     Blob(Hash),
     /// A blob under a hash that kiln cannot check.
     Unchecked,
-    Value { key: Vec<u8>, may_be_action: bool },
+    Value {
+        key: Vec<u8>,
+        may_be_action: bool,
+    },
 }
 
 #[derive(Debug, PartialEq)]
@@ -44,17 +47,15 @@ impl Path {
         let resource = match (parts, hash) {
             _ if parts.is_empty() || decoded.ends_with(b"/") => Resource::Folder,
             ([.., b"cas", _], Some(hash)) => Resource::Blob(hash),
-            ([.., b"cas", hex], None) if hex.len() >= 32 && hex.iter().all(u8::is_ascii_hexdigit) => Resource::Unchecked,
+            ([.., b"cas", hex], None) if hex.len() >= 32 && hex.iter().all(u8::is_ascii_hexdigit) => {
+                Resource::Unchecked
+            }
             (_, hash) => {
                 let may_be_action = hash.is_some() && tool == Tool::Action;
                 Resource::Value { key: parts.join(&b'/'), may_be_action }
             }
         };
-        Path {
-            namespace: String::from_utf8_lossy(namespace).into(),
-            resource,
-            tool,
-        }
+        Path { namespace: String::from_utf8_lossy(namespace).into(), resource, tool }
     }
 }
 

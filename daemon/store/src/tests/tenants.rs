@@ -33,7 +33,10 @@ async fn a_flood_takes_no_more_than_its_share_and_a_lower_size_holds_from_the_ne
     fill(&store, "quiet", 0..2).await;
     fill(&store, "capped", 0..9).await;
     fill(&store, "greedy", 0..30).await;
-    assert_eq!((numbers(&store, "quiet").await, numbers(&store, "capped").await), (vec![0, 1], vec![6, 7, 8]));
+    assert_eq!(
+        (numbers(&store, "quiet").await, numbers(&store, "capped").await),
+        (vec![0, 1], vec![6, 7, 8])
+    );
     assert_eq!(numbers(&store, "greedy").await.len(), 6);
     // Two with no size come to divide what is left.
     fill(&store, "quiet", 2..30).await;
@@ -50,7 +53,9 @@ async fn pins_count_against_their_tenant_and_are_refused_as_a_whole() {
     fill(&store, "other", 0..4).await;
     fill(&store, "third", 0..1).await;
     let all = [0, 1, 2, 3].map(|number| of("other", number));
-    assert!(matches!(store.pin(&all, &LARGE.into()).await, Err(PinError::NoRoom { room, .. }) if room == 3 * ENTRY));
+    assert!(
+        matches!(store.pin(&all, &LARGE.into()).await, Err(PinError::NoRoom { room, .. }) if room == 3 * ENTRY)
+    );
     assert_eq!(store.local.stats().pinned_bytes, 0);
     pin(&store, &of("capped", 0)).await.unwrap();
     fill(&store, "capped", 2..9).await;

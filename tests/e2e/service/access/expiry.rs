@@ -27,22 +27,33 @@ fn a_token_and_a_certificate_are_warned_of_to_those_whom_they_concern_and_a_toke
 
     let warned = |token: &str| {
         let findings = with_token(&daemon, token, "doctor --json").ok().json();
-        Vec::from_iter(findings["expiring"].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap().to_owned()))
+        Vec::from_iter(
+            findings["expiring"].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap().to_owned()),
+        )
     };
-    assert_eq!([warned(&root), warned(&team), warned(&soon)], [&["brief", "soon"][..], &["brief"], &["soon"]]);
+    assert_eq!(
+        [warned(&root), warned(&team), warned(&soon)],
+        [&["brief", "soon"][..], &["brief"], &["soon"]]
+    );
     assert!(with_token(&daemon, &soon, "doctor").ok().text().contains("the token soon EXPIRES in 3 days"));
     let metrics = daemon.get("/metrics", &["-H", &format!("Authorization: Bearer {root}")]).body;
     let days = |labels: &str| {
-        let line = metrics.lines().find_map(|line| line.strip_prefix(&format!("kiln_credential_expiry_seconds{{{labels}}} ")));
+        let line = metrics
+            .lines()
+            .find_map(|line| line.strip_prefix(&format!("kiln_credential_expiry_seconds{{{labels}}} ")));
         (line.unwrap().parse::<f64>().unwrap() / 86400.0).round()
     };
-    assert_eq!([days(r#"kind="certificate",name="CN=server""#), days(r#"kind="token",name="root""#)], [30.0, 90.0]);
+    assert_eq!(
+        [days(r#"kind="certificate",name="CN=server""#), days(r#"kind="token",name="root""#)],
+        [30.0, 90.0]
+    );
 }
 
 #[test]
 fn the_audit_log_has_admins_actions_and_refusals_whatever_the_log_level() {
     let sandbox = Sandbox::new();
-    let [admin, reader] = ["boss --may admin --tenant a", "guest --may read --tenant a"].map(|rest| token(&sandbox, rest));
+    let [admin, reader] =
+        ["boss --may admin --tenant a", "guest --may read --tenant a"].map(|rest| token(&sandbox, rest));
     let flags = "--tokens tokens --audit-log audit --log-level error";
     let daemon = Daemon::in_sandbox(sandbox, &Vec::from_iter(flags.split(' ')));
     with_token(&daemon, &admin, "evict --writer guest").ok();
@@ -52,7 +63,9 @@ fn the_audit_log_has_admins_actions_and_refusals_whatever_the_log_level() {
     with_token(&daemon, "kiln_unknown", "stats").fails(3, "does not know");
     let text = String::from_utf8(daemon.read("audit")).unwrap();
     let lines = Vec::from_iter(text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
-    let said = Vec::from_iter(lines.iter().map(|line| format!("{} {} {}", line["name"], line["tenant"], line["message"])));
+    let said = Vec::from_iter(
+        lines.iter().map(|line| format!("{} {} {}", line["name"], line["tenant"], line["message"])),
+    );
     let expected = [
         r#""boss" "a" "an admin called""#,
         r#""boss" "a" "evicted by a filter""#,

@@ -51,7 +51,18 @@ struct World {
 
 /// What differs between any two daemons.
 fn without_noise(text: &str) -> String {
-    let noise = ["seconds", "pid:", "dir:", "://", "made:", "last_used:", "compile_seconds", "digest:", "data:", "bytes"];
+    let noise = [
+        "seconds",
+        "pid:",
+        "dir:",
+        "://",
+        "made:",
+        "last_used:",
+        "compile_seconds",
+        "digest:",
+        "data:",
+        "bytes",
+    ];
     let lines = text.split(['\n', ',']).filter(|line| !noise.iter().any(|word| line.contains(word)));
     lines.collect::<Vec<_>>().join("\n")
 }
@@ -59,7 +70,8 @@ fn without_noise(text: &str) -> String {
 impl World {
     async fn new(tokens: &Sandbox) -> World {
         let file = tokens.path("tokens").display().to_string();
-        let flags = ["--tokens", &file, "--without-token", "read", "--http", "127.0.0.1:0", "--cache-wait", "15m"];
+        let flags =
+            ["--tokens", &file, "--without-token", "read", "--http", "127.0.0.1:0", "--cache-wait", "15m"];
         let daemon = Daemon::with_flags(&[&FLAGS[..], &flags].concat());
         World { channel: channel(&daemon).await, daemon }
     }
@@ -72,15 +84,20 @@ impl World {
     {
         let mut seen = String::new();
         for tenant in ["", "owner"] {
-            let (mut grpc, mut request) = (Grpc::new(self.channel.clone()), bearing(token, iter(messages.clone())));
+            let (mut grpc, mut request) =
+                (Grpc::new(self.channel.clone()), bearing(token, iter(messages.clone())));
             request.metadata_mut().insert("kiln-tenant", tenant.parse().unwrap());
             grpc.ready().await.unwrap();
-            let replies = match grpc.streaming(request, path.parse().unwrap(), ProstCodec::<Q, A>::default()).await {
-                Ok(replies) => replies.into_inner().collect().await,
-                Err(status) => vec![Err(status)],
-            };
+            let replies =
+                match grpc.streaming(request, path.parse().unwrap(), ProstCodec::<Q, A>::default()).await {
+                    Ok(replies) => replies.into_inner().collect().await,
+                    Err(status) => vec![Err(status)],
+                };
             for reply in replies {
-                seen += &reply.map_or_else(|it| format!("{:?}: {}\n", it.code(), it.message()), |it| format!("{it:#?}\n"));
+                seen += &reply.map_or_else(
+                    |it| format!("{:?}: {}\n", it.code(), it.message()),
+                    |it| format!("{it:#?}\n"),
+                );
             }
         }
         seen
@@ -90,17 +107,29 @@ impl World {
         let (module, key, prefix) = (module(0), key.to_owned(), key[..8].to_owned());
         let build = Some(Build { target: "cpu".into(), ..Default::default() });
         let (input_digest, group) = (Digest::of(&module).to_string(), Some(GroupName::new("n", "group")));
-        let lookup = LookupRequest { build: build.clone(), input_digest: input_digest.clone(), input_size: 0 };
-        let upload = UploadRequest { build: build.clone(), input_digest, data: module.clone().into(), ..Default::default() };
+        let lookup =
+            LookupRequest { build: build.clone(), input_digest: input_digest.clone(), input_size: 0 };
+        let upload = UploadRequest {
+            build: build.clone(),
+            input_digest,
+            data: module.clone().into(),
+            ..Default::default()
+        };
         let (blob, action) = (sha256(&folder()), Some(sha256(b"action")));
         let resource = format!("blobs/{}/{}", blob.hash, blob.size_bytes);
-        let filters = ["", "owner", "*"].map(|tenant| Filter { tenant: tenant.into(), since: Some(0.0), ..Default::default() });
-        let filters = filters.into_iter().chain([Filter { writer: Some("owner".into()), ..Default::default() }]);
+        let filters = ["", "owner", "*"].map(|tenant| Filter {
+            tenant: tenant.into(),
+            since: Some(0.0),
+            ..Default::default()
+        });
+        let filters =
+            filters.into_iter().chain([Filter { writer: Some("owner".into()), ..Default::default() }]);
         macro_rules! each {
             ($service:expr, $requests:expr => $reply:ty) => {{
                 let mut seen = String::new();
                 for request in $requests {
-                    seen += &self.grpc::<_, $reply>(&format!("/{}/{name}", $service), token, vec![request]).await;
+                    seen +=
+                        &self.grpc::<_, $reply>(&format!("/{}/{name}", $service), token, vec![request]).await;
                 }
                 seen
             }};
@@ -124,14 +153,19 @@ impl World {
             ("http", method) => {
                 let ask = |path: String| {
                     let mut client = self.daemon.connect("http");
-                    client.send_request(&format!("{method} {path}"), &format!("Authorization: Bearer {token}\r\n"), &folder());
+                    client.send_request(
+                        &format!("{method} {path}"),
+                        &format!("Authorization: Bearer {token}\r\n"),
+                        &folder(),
+                    );
                     client.head()
                 };
                 format!("{:?}", ["/n/value".into(), format!("/bazel/cas/{}", blob.hash)].map(ask))
             }
             ("site", path) => {
                 let header = format!("Authorization: Bearer {token}");
-                let page = self.daemon.get(path, &["-H", if token.is_empty() { "X: y" } else { &header }]).body;
+                let page =
+                    self.daemon.get(path, &["-H", if token.is_empty() { "X: y" } else { &header }]).body;
                 // When a request came decides which step of the chart it is in.
                 let (before, rest) = page.split_once("\"history\":").unwrap_or((&page, ""));
                 let (chart, after) = rest.split_once("]]}],").unwrap_or(("", rest));
@@ -141,29 +175,42 @@ impl World {
             (_, "Lookup") => each!(kiln, [lookup] => ArtifactResponse),
             (_, "GetProgress") => each!(kiln, [lookup] => GetProgressResponse),
             (_, "Fetch") => each!(kiln, keys.map(|key| FetchRequest { key }) => ArtifactResponse),
-            (_, "GetManifest") => each!(kiln, keys.map(|key| GetManifestRequest { key }) => GetManifestResponse),
+            (_, "GetManifest") => {
+                each!(kiln, keys.map(|key| GetManifestRequest { key }) => GetManifestResponse)
+            }
             (_, "List") => each!(kiln, [()] => ListResponse),
             (_, "ListMatching") => {
-                let both = |filter: Filter| [false, true].map(|fleet| ListMatchingRequest { filter: Some(filter.clone()), fleet });
+                let both = |filter: Filter| {
+                    [false, true].map(|fleet| ListMatchingRequest { filter: Some(filter.clone()), fleet })
+                };
                 each!(kiln, filters.flat_map(both) => ListResponse)
             }
-            (_, "Export") => each!(kiln, [vec![], keys.into()].map(|keys| ExportRequest { keys }) => ExportResponse),
+            (_, "Export") => {
+                each!(kiln, [vec![], keys.into()].map(|keys| ExportRequest { keys }) => ExportResponse)
+            }
             (_, "Explain") => each!(kiln, [upload] => ExplainResponse),
             (_, "Check") => each!(kiln, [upload] => CheckResponse),
             (_, "Upload") => {
-                let by_digest = UploadRequest { data: Default::default(), kept_chunks: chunk(), ..upload.clone() };
+                let by_digest =
+                    UploadRequest { data: Default::default(), kept_chunks: chunk(), ..upload.clone() };
                 each!(kiln, [by_digest, upload] => ArtifactResponse)
             }
             // The owner has a module that shares units with this one.
-            (_, "Compile") => each!(kiln, [CompileRequest { build, input: self::module(1).into() }] => ArtifactResponse),
+            (_, "Compile") => {
+                each!(kiln, [CompileRequest { build, input: self::module(1).into() }] => ArtifactResponse)
+            }
             (_, "FindChunks") => each!(kiln, [FindChunksRequest { digests: chunk() }] => FindChunksResponse),
-            (_, "Pin") => each!(kiln, keys.map(|key| PinRequest { unpin: key.len() < 64, key }) => PinResponse),
+            (_, "Pin") => {
+                each!(kiln, keys.map(|key| PinRequest { unpin: key.len() < 64, key }) => PinResponse)
+            }
             (_, "Evict") => each!(kiln, keys.map(|key| EvictRequest { key }) => EvictResponse),
             (_, "EvictMatching") => {
                 each!(kiln, filters.map(|it| EvictMatchingRequest { filter: Some(it), dry_run: false }) => EvictMatchingResponse)
             }
             (_, "Verify") => each!(kiln, [()] => VerifyResponse),
-            (_, "Import") => each!(kiln, [ImportRequest { data: self.daemon.read("bundle").into() }] => ImportResponse),
+            (_, "Import") => {
+                each!(kiln, [ImportRequest { data: self.daemon.read("bundle").into() }] => ImportResponse)
+            }
             (_, "GetTargets") => each!(kiln, [()] => GetTargetsResponse),
             (_, "GetServer") => each!(kiln, [()] => GetServerResponse),
             (_, "GetStats") => each!(kiln, [()] => GetStatsResponse).replace("bytes", "size"),
@@ -172,7 +219,8 @@ impl World {
             (_, "Get") => each!(groups, [GetGroupRequest { name: group }] => ArtifactResponse),
             (_, "Remove") => each!(groups, [RemoveGroupRequest { name: group }] => RemoveGroupResponse),
             (_, "Put") => {
-                let (group, digest) = (Some(Group { name: group, files: Vec::new() }), Digest::of(b"").to_string());
+                let (group, digest) =
+                    (Some(Group { name: group, files: Vec::new() }), Digest::of(b"").to_string());
                 each!(groups, [PutGroupRequest { group, digest, ..Default::default() }] => PutGroupResponse)
             }
             (_, "Claim") => match client(&self.daemon, token).namespace("n").claim("held", None).await {
@@ -194,13 +242,22 @@ impl World {
                 each!(blobs, [bazel::BatchReadBlobsRequest { digests: vec![blob], ..Default::default() }] => bazel::BatchReadBlobsResponse)
             }
             (_, "BatchUpdateBlobs") => {
-                let requests = vec![bazel::batch_update_blobs_request::Request { digest: Some(blob), ..Default::default() }];
+                let requests = vec![bazel::batch_update_blobs_request::Request {
+                    digest: Some(blob),
+                    ..Default::default()
+                }];
                 each!(blobs, [bazel::BatchUpdateBlobsRequest { requests, ..Default::default() }] => bazel::BatchUpdateBlobsResponse)
             }
-            (_, "GetTree") => each!(blobs, [bazel::GetTreeRequest { root_digest: Some(blob), ..Default::default() }] => bazel::GetTreeResponse),
-            (_, "Read") => each!(streams, [stream::ReadRequest { resource_name: resource, ..Default::default() }] => stream::ReadResponse),
+            (_, "GetTree") => {
+                each!(blobs, [bazel::GetTreeRequest { root_digest: Some(blob), ..Default::default() }] => bazel::GetTreeResponse)
+            }
+            (_, "Read") => {
+                each!(streams, [stream::ReadRequest { resource_name: resource, ..Default::default() }] => stream::ReadResponse)
+            }
             // An upload of a known blob ends after its first message.
-            (_, "Write") => each!(streams, [stream::WriteRequest { resource_name: resource, ..Default::default() }] => stream::WriteResponse),
+            (_, "Write") => {
+                each!(streams, [stream::WriteRequest { resource_name: resource, ..Default::default() }] => stream::WriteResponse)
+            }
             (_, "QueryWriteStatus") => {
                 each!(streams, [stream::QueryWriteStatusRequest { resource_name: resource }] => stream::QueryWriteStatusResponse)
             }
@@ -230,9 +287,19 @@ fn folder() -> Vec<u8> {
 /// Gives the artifact's key.
 async fn fill(World { daemon, channel }: &World, token: &str) -> String {
     let (module, mut rpc) = (module(0), kiln_client::KilnClient::new(channel.clone()));
-    let (build, input_digest) = (Some(Build { target: "cpu".into(), ..Default::default() }), Digest::of(&module).to_string());
-    let upload = UploadRequest { build, input_digest, data: module.into(), is_chunk: true, ..Default::default() };
-    let first = rpc.upload(bearing(token, iter([upload]))).await.unwrap().into_inner().message().await.unwrap().unwrap();
+    let (build, input_digest) =
+        (Some(Build { target: "cpu".into(), ..Default::default() }), Digest::of(&module).to_string());
+    let upload =
+        UploadRequest { build, input_digest, data: module.into(), is_chunk: true, ..Default::default() };
+    let first = rpc
+        .upload(bearing(token, iter([upload])))
+        .await
+        .unwrap()
+        .into_inner()
+        .message()
+        .await
+        .unwrap()
+        .unwrap();
     assert!(first.units > 1);
     let group = kiln::Group::default().with("file", "secret");
     client(daemon, token).namespace("n").put("group", &group).await.unwrap();
@@ -246,18 +313,30 @@ async fn fill(World { daemon, channel }: &World, token: &str) -> String {
 #[test]
 fn every_call_of_every_protocol_has_a_row() {
     let quoted = |text: &'static str| text.split('"').skip(1).step_by(2);
-    let between = |text: &'static str, start: &str, end: &str| text.split_once(start).unwrap().1.split_once(end).unwrap().0;
+    let between = |text: &'static str, start: &str, end: &str| {
+        text.split_once(start).unwrap().1.split_once(end).unwrap().0
+    };
     let files = prost_types::FileDescriptorSet::decode(DESCRIPTORS).unwrap().file;
     let methods = files.iter().flat_map(|file| &file.service).flat_map(|service| &service.method);
     let mut served = BTreeSet::from_iter(methods.map(|method| method.name().to_owned()));
     // The gate refuses what is not in its table, so that has all of Bazel's.
-    let gate = between(include_str!("../../../../daemon/src/api/grpc/methods.rs"), "\"kiln.v1.Kiln\"", "_ =>");
+    let gate =
+        between(include_str!("../../../../daemon/src/api/grpc/methods.rs"), "\"kiln.v1.Kiln\"", "_ =>");
     served.extend(quoted(gate).filter(|word| !word.contains('.')).map(Into::into));
-    let commands = between(include_str!("../../../../daemon/src/api/redis/commands.rs"), "const COMMANDS", "];");
+    let commands =
+        between(include_str!("../../../../daemon/src/api/redis/commands.rs"), "const COMMANDS", "];");
     served.extend(quoted(commands).map(|command| format!("redis:{command}")));
-    let methods = between(include_str!("../../../../daemon/src/api/webdav/methods.rs"), "const METHODS: &str = \"", "\"");
+    let methods = between(
+        include_str!("../../../../daemon/src/api/webdav/methods.rs"),
+        "const METHODS: &str = \"",
+        "\"",
+    );
     served.extend(methods.split(", ").map(|method| format!("http:{method}")));
-    let site = quoted(between(include_str!("../../../../daemon/src/api/http/site.rs"), "async fn route", "async fn check_ready"));
+    let site = quoted(between(
+        include_str!("../../../../daemon/src/api/http/site.rs"),
+        "async fn route",
+        "async fn check_ready",
+    ));
     served.extend(site.filter(|word| word.starts_with('/')).map(|path| format!("site:{path}")));
     assert_eq!(served, CALLS.split_whitespace().map(|call| call.trim_end_matches('+').into()).collect());
 }
@@ -275,9 +354,20 @@ async fn no_call_tells_a_stranger_of_another_tenants_entries_or_changes_them() {
     let (mut bundle, owners) = (Vec::new(), client(&full.daemon, owner));
     owners.export(&[], &mut bundle).await.unwrap();
     [&full, &empty].iter().for_each(|world| drop(world.daemon.write("bundle", &bundle)));
-    let (_lease, mut turn) = (owners.namespace("n").claim("held", None).await.unwrap(), full.daemon.redis("n", owner));
+    let (_lease, mut turn) =
+        (owners.namespace("n").claim("held", None).await.unwrap(), full.daemon.redis("n", owner));
     turn.command(&["GET", HELD]);
-    let inventory = async || Vec::from_iter(owners.list().await.unwrap().into_iter().map(|it| (it.key, it.size, it.pinned)).collect::<BTreeSet<_>>());
+    let inventory = async || {
+        Vec::from_iter(
+            owners
+                .list()
+                .await
+                .unwrap()
+                .into_iter()
+                .map(|it| (it.key, it.size, it.pinned))
+                .collect::<BTreeSet<_>>(),
+        )
+    };
     let before = inventory().await;
 
     for call in CALLS.split_whitespace() {
@@ -285,7 +375,8 @@ async fn no_call_tells_a_stranger_of_another_tenants_entries_or_changes_them() {
         let both = async |token| tokio::join!(full.call(name, token, &key), empty.call(name, token, &key));
         for ((caller, _), token) in CALLERS.iter().zip(&tokens).take(STRANGERS) {
             let (seen, expected) = both(token).await;
-            let differences = Vec::from_iter(seen.lines().zip(expected.lines()).filter(|(a, b)| a != b).take(9));
+            let differences =
+                Vec::from_iter(seen.lines().zip(expected.lines()).filter(|(a, b)| a != b).take(9));
             assert!(seen == expected, "{name} by {caller}: {differences:#?}");
         }
         let (seen, without) = both(pull).await;
@@ -295,7 +386,15 @@ async fn no_call_tells_a_stranger_of_another_tenants_entries_or_changes_them() {
 
     // Only the daemon's own admin can.
     let roots = client(&full.daemon, root);
-    assert!(roots.stats().await.unwrap().tenants.iter().any(|tenant| tenant.name == "owner" && tenant.entries == 5));
+    assert!(
+        roots
+            .stats()
+            .await
+            .unwrap()
+            .tenants
+            .iter()
+            .any(|tenant| tenant.name == "owner" && tenant.entries == 5)
+    );
     roots.for_tenant(Some("owner".into())).evict(&key).await.unwrap();
     assert_eq!(inventory().await.len(), before.len() - 1);
     assert!(roots.stop().await.unwrap());

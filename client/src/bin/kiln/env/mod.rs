@@ -33,7 +33,8 @@ pub async fn run(client: &Client, args: Args) -> Exit {
         match tool.settings(&daemon, &name, args.namespace.as_deref()) {
             // These would replace a manager that works with one that may not.
             Ok(_) if args.tools.is_empty() && !args.json && matches!(tool, Tool::Triton) => {
-                let note = "set TRITON_CACHE_MANAGER=kiln.triton:CacheManager, or see `kiln env triton`".into();
+                let note =
+                    "set TRITON_CACHE_MANAGER=kiln.triton:CacheManager, or see `kiln env triton`".into();
                 all.push((name, Settings { note, ..Default::default() }))
             }
             Ok(settings) => all.push((name, settings)),

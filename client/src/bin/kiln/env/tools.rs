@@ -3,7 +3,11 @@
 use kiln::{Address, Credentials, v1};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
-use std::{collections::BTreeMap, net::{IpAddr, SocketAddr}, path::Path};
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, SocketAddr},
+    path::Path,
+};
 
 /// What RFC 3986 does not call unreserved.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -64,7 +68,9 @@ fn reached(urls: &[String], grpc: &Address) -> Vec<(String, String)> {
     };
     let mut ways: Vec<_> = urls.iter().filter_map(reach).collect();
     // A token must not go to whatever listens on this machine's loopback, in place of the daemon's.
-    let is_here = |host: &str| host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    let is_here = |host: &str| {
+        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    };
     ways.retain(|(is_loopback, _)| !is_loopback || known.is_none_or(is_here));
     ways.into_iter().map(|(_, way)| way).collect()
 }
