@@ -32,7 +32,23 @@ struct Heap {
     bytes: BTreeMap<Tenant, u64>,
 }
 
+/// An entry that is not pinned.
+#[derive(Default)]
+struct Candidate {
+    objects: Vec<Listed>,
+    is_new: bool,
+}
+
 impl Heap {
+    /// A new entry stays for now, but counts as gone. Else other tenants would make room for a flood of new ones.
+    fn make_room(&mut self, tenant: &Tenant, Candidate { objects, is_new }: Candidate) {
+        let before = self.garbage.len();
+        self.remove(tenant, objects);
+        if is_new {
+            self.garbage.truncate(before);
+        }
+    }
+
     fn remove(&mut self, tenant: &Tenant, mut objects: Vec<Listed>) {
         for blob in Vec::from_iter(objects.iter().filter_map(shared_blob)) {
             if *self.users.entry(blob.clone()).and_modify(|count| *count -= 1).or_default() == 0 {
@@ -82,7 +98,7 @@ impl Collector {
             while heap.bytes[tenant] > self.shares.limit(tenant)
                 && let Some(entry) = oldest.pop_front()
             {
-                heap.remove(tenant, entry);
+                heap.make_room(tenant, entry);
             }
         }
         while heap.bytes.values().sum::<u64>() + other_bytes > self.shares.max_bytes {
@@ -90,7 +106,7 @@ impl Collector {
             let can_give =
                 |tenant: &Tenant| candidates.get(tenant).is_some_and(|entries| !entries.is_empty());
             let Some(tenant) = self.shares.furthest_over(&usage, can_give).cloned() else { break };
-            heap.remove(
+            heap.make_room(
                 &tenant,
                 candidates.get_mut(&tenant).and_then(VecDeque::pop_front).unwrap_or_default(),
             );
@@ -104,7 +120,7 @@ impl Collector {
         heap: &mut Heap,
         entries: HashMap<EntryId, Vec<Listed>>,
         uses: &HashMap<EntryId, Duration>,
-    ) -> BTreeMap<Tenant, VecDeque<Vec<Listed>>> {
+    ) -> BTreeMap<Tenant, VecDeque<Candidate>> {
         let is_record = |listed: &Listed| matches!(listed.object, Object::Record(_));
         let mut entries = Vec::from_iter(entries.into_iter().map(|(id, objects)| {
             let written = objects.iter().map(|listed| listed.age).min().unwrap_or_default();
@@ -114,17 +130,22 @@ impl Collector {
         let mut candidates = BTreeMap::<_, VecDeque<_>>::new();
         for (idle, written, id, mut objects) in entries {
             objects.sort_by_key(|listed| !is_record(listed));
-            let is_spared =
-                written <= self.grace || objects.iter().any(|listed| matches!(listed.object, Object::Pin(_)));
-            if if is_record(&objects[0]) { !is_spared && idle > self.max_age } else { written > ABANDONED } {
+            let (has_record, is_new) = (is_record(&objects[0]), idle <= self.grace);
+            let is_pinned = objects.iter().any(|listed| matches!(listed.object, Object::Pin(_)));
+            let is_too_old =
+                if has_record { !is_pinned && !is_new && idle > self.max_age } else { written > ABANDONED };
+            if is_too_old {
                 heap.remove(&id.tenant, objects);
-            } else if is_record(&objects[0]) {
+            } else if has_record {
                 // Each write renews the uses that it needs, so older ones are of values that it has replaced.
                 let replaced = objects[0].age + ABANDONED;
                 let left_over =
                     objects.extract_if(.., |listed| shared_blob(listed).is_some() && listed.age > replaced);
                 heap.remove(&id.tenant, left_over.collect());
-                candidates.entry(id.tenant).or_default().extend((!is_spared).then_some(objects));
+                candidates
+                    .entry(id.tenant)
+                    .or_default()
+                    .extend((!is_pinned).then_some(Candidate { objects, is_new }));
             }
         }
         candidates
@@ -262,5 +283,12 @@ mod tests {
         };
         assert_eq!(within(u64::MAX), [of(&b, 1)]);
         assert_eq!(within(800), [of(&b, 1), of(&c, 1), of(&c, 2)]);
+    }
+
+    #[test]
+    fn nobody_makes_room_for_a_flood_that_is_too_new_to_go() {
+        let flood = Tenant::named("flood").unwrap();
+        let new = (1..9).map(|number| (Object::Record(artifact(number).of(&flood)), 5));
+        assert_eq!(garbage(400, &Vec::from_iter(new.chain([(record(1), HOUR)]))), []);
     }
 }
