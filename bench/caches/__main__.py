@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ..measure import HEADING, Bench
-from . import bazel_build, jax_first_call, rates, torch_first_call
+from . import bazel_build, jax_first_call, rates, tenants, torch_first_call
 
 GROUPS = {
     "redis": rates.over_redis,
@@ -16,6 +16,8 @@ GROUPS = {
     "torch": torch_first_call.without_cpp,
     "torch-cpp": torch_first_call.with_cpp,
     "jax": jax_first_call.rows,
+    "tenants": tenants.among_tenants,
+    "million": tenants.among_a_million,
 }
 
 

@@ -55,6 +55,13 @@ def rate_ratio(protocol: str, rate: Callable[[int], float], port: int, peer: str
     return row(what, f"{ours:.0f}", f"{peer}: {theirs:.0f}", f"{ratio:.3g}", "≥ 0.8", ratio >= 0.8)
 
 
+def redis_rate(port: int, *flags: str) -> float:
+    load = f"-h 127.0.0.1 -p {port} -c {IN_FLIGHT} -n 50000 -r {KEYS} --csv GET key:__rand_int__"
+    # It warns of a server that has no CONFIG.
+    done = subprocess.run(["redis-benchmark", *flags, *load.split()], check=True, capture_output=True, text=True)
+    return float(next(csv.DictReader(done.stdout.splitlines()))["rps"])
+
+
 def over_redis(bench: Bench) -> Iterator[str]:
     server, peer = Server.start(bench), free_port()
     start_peer(bench, [CLIENTS / "redis-server", "--bind", "127.0.0.1", "--port", str(peer), "--save", ""], peer)
@@ -67,13 +74,7 @@ def over_redis(bench: Bench) -> Iterator[str]:
                 if (reply := replies.readline()) != b"+OK\r\n":
                     raise RuntimeError(f"SET was answered with {reply!r}")
 
-    def rate(port: int) -> float:
-        load = f"-h 127.0.0.1 -p {port} -c {IN_FLIGHT} -n 50000 -r {KEYS} --csv GET key:__rand_int__"
-        # It warns of a server that has no CONFIG.
-        done = subprocess.run(["redis-benchmark", *load.split()], check=True, capture_output=True, text=True)
-        return float(next(csv.DictReader(done.stdout.splitlines()))["rps"])
-
-    line = rate_ratio("Redis protocol", rate, server.redis_port, "`redis-server`", peer)
+    line = rate_ratio("Redis protocol", redis_rate, server.redis_port, "`redis-server`", peer)
     server.expect_only_hits()
     yield line
 

@@ -16,8 +16,8 @@ class Server:
     redis_port: int
 
     @staticmethod
-    def start(bench: Bench) -> "Server":
-        daemon = bench.daemon("cache", "--cache-http=127.0.0.1:0", "--cache-redis=127.0.0.1:0")
+    def start(bench: Bench, name: str = "cache", *flags: str) -> "Server":
+        daemon = bench.daemon(name, "--cache-http=127.0.0.1:0", "--cache-redis=127.0.0.1:0", *flags)
         assert daemon.process.stdout
         http, redis = (int(daemon.process.stdout.readline().rpartition(":")[2]) for _ in range(2))
         return Server(daemon, http, redis)

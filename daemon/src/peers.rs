@@ -9,15 +9,12 @@ use crate::{
 use bytes::Bytes;
 use kiln_cluster::{Fleet, Responder};
 use kiln_proto::v1;
-use kiln_store::{EntryId, Tenant, remote::Away};
+use kiln_store::{Tenant, remote::Away};
 use prost::Message;
 use std::{collections::BTreeSet, io};
 
 /// Of the tenants and of the namespaces in one node's description, which must fit in a message of NATS.
 const MAX_ROWS: usize = 2000;
-
-/// Each is a write to the disk, and the answer must come within `--fleet-timeout`.
-const UNPINS_PER_QUESTION: usize = 256;
 
 #[derive(Message)]
 struct Question {
@@ -36,34 +33,18 @@ enum Kind {
     /// Its answer is a [`Page`].
     #[prost(message, tag = "3")]
     Page(PageRequest),
-    #[prost(message, tag = "4")]
-    Unpin(Ids),
-}
-
-#[derive(Clone, Message)]
-struct Ids {
-    /// Each is [`EntryId::to_bytes`].
-    #[prost(bytes = "vec", repeated, tag = "1")]
-    ids: Vec<Vec<u8>>,
+    /// This tenant's pins have changed in the shared store.
+    #[prost(string, tag = "4")]
+    FollowPins(String),
 }
 
 fn question(kind: Option<Kind>) -> Bytes {
     Question { kind }.encode_to_vec().into()
 }
 
-/// Takes the pins off every node's own copies.
-pub async fn unpin(fleet: &Fleet, ids: &[EntryId]) -> Result<(), Away> {
-    for some in ids.chunks(UNPINS_PER_QUESTION) {
-        let ids = Ids { ids: some.iter().map(EntryId::to_bytes).collect() };
-        // A node of the first release gives its figures instead, and has no pins.
-        let answers = fleet.ask(question(Some(Kind::Unpin(ids))), &BTreeSet::new()).await?;
-        if let Some((node, _)) =
-            answers.iter().find(|(node, answer)| answer.is_none() && node.stats.is_none())
-        {
-            return Err(Away(format!("the node {} did not answer", node.name)));
-        }
-    }
-    Ok(())
+/// A node that does not hear this finds out by itself, later.
+pub async fn follow_pins(fleet: &Fleet, tenant: &Tenant) {
+    let _ = fleet.ask(question(Some(Kind::FollowPins(tenant.to_string()))), &BTreeSet::new()).await;
 }
 
 impl Node {
@@ -106,13 +87,6 @@ impl Node {
         Ok((pages, silent))
     }
 
-    async fn unpin_here(&self, Ids { ids }: Ids) -> io::Result<()> {
-        for id in ids.iter().filter_map(|id| EntryId::from_bytes(id)) {
-            self.store().unpin_local(&id).await?;
-        }
-        Ok(())
-    }
-
     async fn describe_briefly(&self, view: &View) -> (v1::Node, Option<Bytes>) {
         let mut node = self.describe(view).await;
         if let Some(stats) = &mut node.stats {
@@ -139,7 +113,10 @@ impl Responder for Node {
                 let page = inventory::page_here(self.store().clone(), request).await;
                 (named, page.ok().map(|page| page.encode_to_vec().into()))
             }
-            Some(Kind::Unpin(ids)) => (named, self.unpin_here(ids).await.ok().map(|()| Bytes::new())),
+            Some(Kind::FollowPins(name)) => {
+                let followed = self.store().follow_shared_pins(Tenant::named(&name).as_ref()).await;
+                (named, followed.ok().map(|()| Bytes::new()))
+            }
         }
     }
 

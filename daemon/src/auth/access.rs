@@ -45,6 +45,7 @@ impl Access {
                 principal: Default::default(),
                 may: config.without_token.clone().unwrap_or(everyone),
                 expires: None,
+                hash: None,
             }),
             config: config.clone(),
         }))
@@ -60,19 +61,17 @@ impl Access {
     }
 
     pub fn holder_of(&self, token: Option<&str>, peer: Option<IpAddr>) -> Result<Caller, Refusal> {
-        let tokens = self.tokens.as_ref().map(|tokens| tokens.get());
-        let has_tenants = tokens.as_ref().is_some_and(|tokens| tokens.has_tenants);
         // A user's KILN_TOKEN also reaches daemons that have no use for it, such as their own.
-        let (Some(tokens), Some(token)) = (tokens, token) else {
-            return Ok(Caller { identity: self.anonymous.clone(), peer, has_tenants });
+        let (Some(tokens), Some(token)) = (&self.tokens, token) else {
+            return Ok(Caller { identity: self.anonymous.clone(), peer, tokens: self.tokens.clone() });
         };
         let unknown = || Refusal::Unauthenticated("the server does not know this token".into());
-        let identity = tokens.find(token).cloned().ok_or_else(unknown)?;
+        let identity = tokens.get().find(token).cloned().ok_or_else(unknown)?;
         if let Some(end) = identity.expires.filter(|end| *end <= SystemTime::now()) {
             let (name, end) = (&identity.principal.name, humantime::format_rfc3339_seconds(end));
             return Err(Refusal::Unauthenticated(format!("the token `{name}` expired at {end}")));
         }
-        Ok(Caller { identity, peer, has_tenants })
+        Ok(Caller { identity, peer, tokens: self.tokens.clone() })
     }
 
     /// That of a reader of the tenant `default`.

@@ -1,6 +1,10 @@
 //! Who is asking.
 
-use super::permission::{Need, Permissions};
+use super::{
+    permission::{Need, Permissions},
+    reload::Reloaded,
+    tokens::{Hash, Tokens},
+};
 use kiln_proto::{Failure, Fault};
 use kiln_store::{Principal, Tenant};
 use std::{net::IpAddr, sync::Arc, time::SystemTime};
@@ -10,6 +14,8 @@ pub struct Identity {
     pub principal: Principal,
     pub may: Permissions,
     pub expires: Option<SystemTime>,
+    /// Of the token.
+    pub hash: Option<Hash>,
 }
 
 /// An identity at the other end of one connection.
@@ -18,8 +24,7 @@ pub struct Caller {
     pub(super) identity: Arc<Identity>,
     /// `None` on a Unix socket.
     pub peer: Option<IpAddr>,
-    /// Whether any token is of another tenant than `default`.
-    pub(super) has_tenants: bool,
+    pub(super) tokens: Option<Arc<Reloaded<Tokens>>>,
 }
 
 /// Whose figures a caller may see.
@@ -67,7 +72,7 @@ impl Caller {
 
     pub fn view(&self) -> View {
         let tenant = &self.principal().tenant;
-        match self.has_tenants {
+        match self.tokens.as_ref().is_some_and(|tokens| tokens.get().has_tenants) {
             _ if tenant.is_default() && self.may(Need::Monitor) => View::All,
             true => View::Tenant(tenant.clone()),
             false => View::Untenanted,
@@ -81,6 +86,16 @@ impl Caller {
     /// A refusal is logged as one of `method`.
     pub fn require(&self, need: Need, method: &str) -> Result<(), Failure> {
         self.check(need).map_err(|refusal| self.refuse(method, refusal))
+    }
+
+    /// For the end of an upload. One that outlasted its token would also outlast the eviction of what that wrote.
+    pub fn require_unrevoked(&self, method: &str) -> Result<(), Failure> {
+        match self.tokens.as_ref().zip(self.identity.hash) {
+            Some((tokens, hash)) if !tokens.get().has(&hash) => {
+                Err(self.refuse(method, Refusal::Unauthenticated("the token has been revoked".into())))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The tenant that a request names, if the caller may read it, or with `is_change`, change it. Empty is its own.

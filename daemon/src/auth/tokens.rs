@@ -33,7 +33,7 @@ use std::{
 /// Starts every token, so that a scanner for secrets can find one.
 const PREFIX: &str = "kiln_";
 
-type Hash = [u8; 32];
+pub type Hash = [u8; 32];
 
 pub struct Tokens {
     /// By each token's hash. The time of a search can tell of hashes alone, which give no token.
@@ -65,6 +65,10 @@ impl Tokens {
         self.holders.get(&hash_of(token))
     }
 
+    pub fn has(&self, hash: &Hash) -> bool {
+        self.holders.contains_key(hash)
+    }
+
     pub fn holders(&self) -> impl Iterator<Item = &Identity> {
         self.holders.values().map(|identity| &**identity)
     }
@@ -88,8 +92,10 @@ fn parse_line(line: &str) -> Result<Option<(Hash, Identity)>, &'static str> {
     let (may, settings) =
         rest.split_at(rest.iter().position(|word| word.contains('=')).unwrap_or(rest.len()));
     let principal = Principal { name: token_name(name)?, ..Default::default() };
-    let (mut identity, mut seen) =
-        (Identity { principal, may: may.join(" ").parse()?, expires: None }, HashSet::new());
+    let (mut identity, mut seen) = (
+        Identity { principal, may: may.join(" ").parse()?, expires: None, hash: Some(hash) },
+        HashSet::new(),
+    );
     for setting in settings {
         let (key, value) = setting.split_once('=').unwrap_or_default();
         match key.to_ascii_lowercase() {
@@ -204,7 +210,7 @@ mod tests {
 
     #[test]
     fn a_line_without_settings_is_of_the_default_tenant_for_ever() {
-        let Identity { principal, may, expires } = line("compile, write:a # tenant=b").unwrap();
+        let Identity { principal, may, expires, .. } = line("compile, write:a # tenant=b").unwrap();
         assert!(principal.tenant.is_default() && principal.also_reads.is_empty() && expires.is_none());
         assert_eq!(may.to_string(), "compile,write:a");
     }

@@ -10,14 +10,13 @@ use super::{
 use crate::{
     auth::{Caller, Need},
     config::Config,
-    inventory,
     telemetry::{Counters, NamespaceCounters, TenantCounters},
 };
 use bytes::Bytes;
 use futures_util::Stream;
 use kiln_cluster::{Cluster, Limit, Memoized, Place, Value};
 use kiln_proto::{Failure, Fault, check_namespace, v1::Outcome};
-use kiln_store::{Body, EntryId, Reach, Scratch, Shares, Store};
+use kiln_store::{Body, EntryId, PutError, Reach, Scratch, Store};
 use std::{sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
 
@@ -26,7 +25,6 @@ const MAX_KEY_BYTES: usize = 1024;
 pub struct Caches {
     cluster: Arc<Cluster>,
     turns: Turns,
-    shared_shares: Shares,
     counters: Arc<Counters>,
     /// On the uploads in progress.
     queue: Limit,
@@ -81,16 +79,7 @@ impl Caches {
     ) -> Caches {
         let turns = Turns::new(cluster.clone(), config.max_queue, config.caches.cache_wait, stopping);
         let (max_bytes, max_stall) = (config.caches.max_value, config.max_stall);
-        Caches {
-            cluster,
-            turns,
-            shared_shares: config.collector().shares,
-            counters,
-            queue,
-            scratch,
-            max_bytes,
-            max_stall,
-        }
+        Caches { cluster, turns, counters, queue, scratch, max_bytes, max_stall }
     }
 
     pub fn open(self: &Arc<Self>, caller: Caller, namespace: &str) -> Result<Cache, Failure> {
@@ -221,19 +210,8 @@ impl<'a> Writer<'a> {
         let cache = cache.clone();
         // A task, so that a client that leaves cuts nothing short.
         let put = self.0.caches.cluster.tasks.spawn(async move {
-            // A pin is on the key, so it moves from the old result's blobs to the new one's.
-            let Caches { cluster, shared_shares, turns, .. } = &*cache.caches;
-            let was_pinned = record.is_action
-                && cluster.store.is_pinned(&id).await
-                && inventory::unpin(cluster, &id).await.is_ok();
             let stored = Writer(&cache).store(&id, Item::new(record, body)).await;
-            turns.settle(&id);
-            if was_pinned && let Err(failure) = inventory::pin(&cluster.store, &id, shared_shares).await {
-                cache.caller.audit(
-                    "replaced an entry, which has lost its pin",
-                    &format!("{id}: {}", failure.summary),
-                );
-            }
+            cache.caches.turns.settle(&id);
             stored
         });
         put.await.unwrap_or_else(|_| Err(Failure::new(Fault::Service, "the daemon failed; see its log")))
@@ -257,9 +235,11 @@ impl<'a> Writer<'a> {
 
     async fn store(self, id: &EntryId, item: Item) -> Result<(), Failure> {
         let counted = self.0.counted();
+        self.0.caller.require_unrevoked("an upload's end").inspect_err(|_| counted.refusals.add(1))?;
         if let Err(why) = self.0.store().put(id, item.to_entry(), self.0.caller.principal()).await {
             counted.refusals.add(1);
-            return Err(Failure::new(Fault::Service, format!("the daemon could not store it: {why}")));
+            let fault = if let PutError::Pinned = why { Fault::Denied } else { Fault::Service };
+            return Err(Failure::new(fault, format!("the daemon could not store it: {why}")));
         }
         counted.count_write(item.body.size);
         Ok(())
@@ -278,6 +258,9 @@ impl<'a> Writer<'a> {
         // An eviction leaves a tombstone and calls on every node, which a key that was never there is not worth.
         if self.0.store().record(&id).await.is_none() {
             return Ok(false);
+        }
+        if self.0.store().is_pinned(&id).await {
+            return Err(Failure::new(Fault::Denied, PutError::Pinned.to_string()));
         }
         self.0.caches.cluster.evict(&id).await
     }

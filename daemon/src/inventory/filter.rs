@@ -38,6 +38,8 @@ impl Filter {
         } else {
             wire.tenant = caller.tenant_named(&wire.tenant, is_change, method)?.to_string();
         }
+        // Nobody knows when an entry of the first release was made, and with a `since` it does not match.
+        wire.since = wire.since.or(wire.before.map(|_| 0.0));
         if !wire.namespace.is_empty() {
             check_namespace(&wire.namespace)?;
         }
@@ -73,7 +75,7 @@ impl Filter {
             manifest.is_some_and(|manifest| covers(target, &manifest.target))
         };
         writer.as_ref().is_none_or(|writer| *writer == origin.writer)
-            && since.is_none_or(|since| made >= since)
+            && since.is_none_or(|since| made >= since && origin.made > 0)
             && before.is_none_or(|before| made < before)
             && (namespace.is_empty() || *namespace == spaces::namespace_of(id.space, record))
             && (target.is_empty() || is_for_target())

@@ -10,7 +10,7 @@ use bytesize::ByteSize;
 use kiln_cluster::Cluster;
 use kiln_compile::{ARTIFACTS, Alias, REQUESTS};
 use kiln_proto::{Failure, Fault};
-use kiln_store::{EntryId, PinError, Reach, Shares, Store, bulk, remote::Away};
+use kiln_store::{EntryId, Pin, PinError, Reach, Shares, Store, Tenant, bulk};
 use std::{collections::HashSet, sync::Arc};
 
 fn failed(error: PinError) -> Failure {
@@ -73,41 +73,55 @@ async fn requests_for(store: &Arc<Store>, artifact: &EntryId) -> Result<Vec<Entr
 /// Gives the disk space of it all. `shares` are the shared store's.
 pub async fn pin(store: &Arc<Store>, id: &EntryId, shares: &Shares) -> Result<u64, Failure> {
     store.record(id).await.ok_or_else(|| unknown(id.key))?;
-    let mut ids = match id.space {
+    let needs = match id.space {
         ARTIFACTS => requests_for(store, id).await?,
         VALUES => needs_of(store, id).await.ok_or_else(|| unknown(id.key))?,
         _ => Vec::new(),
     };
-    ids.push(id.clone());
-    store.pin(&ids, shares).await.map_err(failed)
+    store.pin(id, &needs, shares).await.map_err(failed)
 }
 
-/// Unpins an entry, and what only it needed, in the shared store and on every node.
+/// An entry that a pinned one needs stays for as long as that does.
 pub async fn unpin(cluster: &Cluster, id: &EntryId) -> Result<(), Failure> {
+    if !cluster.store.is_pinned(id).await {
+        cluster.store.record(id).await.ok_or_else(|| unknown(id.key))?;
+    }
+    release(cluster, &id.tenant, Some(id)).await
+}
+
+/// Takes the pins off all that nobody has asked for and no such entry needs, where `unasked` no longer counts.
+pub(super) async fn release(
+    cluster: &Cluster,
+    tenant: &Tenant,
+    unasked: Option<&EntryId>,
+) -> Result<(), Failure> {
     let store = &cluster.store;
-    let mut pins = store.pins(&id.tenant).await.map_err(failed)?;
-    let mut freed = HashSet::new();
-    if !pins.remove(id) {
-        store.record(id).await.ok_or_else(|| unknown(id.key))?;
-    } else if id.space == ARTIFACTS {
-        for request in pins.into_iter().filter(|pin| pin.space == REQUESTS) {
-            let alias = store.record(&request).await.and_then(|record| Alias::read(&record));
-            freed.extend(alias.is_none_or(|alias| alias.artifact == id.key).then_some(request));
+    let alone = store.lock_pins(tenant).await;
+    let pins = store.pins(tenant).await.map_err(failed)?;
+    let is_asked = |id: &EntryId| pins.get(id) == Some(&Pin::Asked) && Some(id) != unasked;
+    let (mut needed, mut is_unknown) = (HashSet::new(), false);
+    for value in pins.keys().filter(|id| id.space == VALUES && is_asked(id)) {
+        match needs_of(store, value).await {
+            Some(needs) => needed.extend(needs),
+            None => is_unknown = true,
         }
-    } else if id.space == VALUES {
-        freed.extend(needs_of(store, id).await.unwrap_or_default());
-        for other in pins.iter().filter(|pin| pin.space == VALUES) {
-            for needed in needs_of(store, other).await.unwrap_or_default() {
-                freed.remove(&needed);
+    }
+    for (id, pin) in pins.iter().filter(|(id, _)| !is_asked(id)) {
+        let is_needed = match id.space {
+            REQUESTS => {
+                let alias = store.record(id).await.and_then(|record| Alias::read(&record));
+                alias.is_some_and(|alias| is_asked(&EntryId::new(tenant, ARTIFACTS, alias.artifact)))
             }
+            // What cannot be read now may need any of them.
+            _ => needed.contains(id) || is_unknown && *pin == Pin::Needed,
+        };
+        if !is_needed || *pin == Pin::Asked {
+            store.unpin(id, is_needed).await.map_err(failed)?;
         }
     }
-    let freed = Vec::from_iter(freed.into_iter().chain([id.clone()]));
-    for id in &freed {
-        store.unpin(id).await.map_err(failed)?;
+    drop(alone);
+    if let Some(fleet) = &cluster.fleet {
+        peers::follow_pins(fleet, tenant).await;
     }
-    let Some(fleet) = &cluster.fleet else { return Ok(()) };
-    peers::unpin(fleet, &freed)
-        .await
-        .map_err(|Away(why)| Failure::new(Fault::Service, format!("it is not unpinned everywhere: {why}")))
+    Ok(())
 }

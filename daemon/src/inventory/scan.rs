@@ -67,9 +67,9 @@ pub async fn find(store: &Store, tenants: &[Tenant], prefix: &str) -> Result<Ent
 }
 
 /// It may block.
-fn read(store: &Store, filter: &Filter, Listed { id, last_used, pinned, .. }: &Listed) -> Option<v1::Entry> {
+fn read(store: &Store, filter: &Filter, Listed { id, last_used, pin, .. }: &Listed) -> Option<v1::Entry> {
     let (record, origin) = WITH_MANIFEST.contains(&id.space).then(|| store.local.record_blocking(id))??;
-    filter.matches(id, &record, &origin).then(|| summary(id, &record, origin, *last_used, *pinned))?
+    filter.matches(id, &record, &origin).then(|| summary(id, &record, origin, *last_used, pin.is_some()))?
 }
 
 /// Tenant by tenant, the most recently used first. A page is read only when it is asked for, and may be empty.

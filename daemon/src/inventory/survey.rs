@@ -86,7 +86,7 @@ impl Survey {
             && let Some(tenant) = self.tenants.pop_first()
         {
             let bytes = shared.first_bytes(&tenant, self.spaces).await.map_err(failed)?;
-            self.pins = shared.pins(&tenant).await.map_err(failed)?;
+            self.pins = shared.pinned(&tenant).await.map_err(failed)?;
             self.parts.extend(bytes.into_iter().map(|byte| (tenant.clone(), byte)));
         }
         while self.from_nodes.is_empty() && self.nodes_through.is_some() {

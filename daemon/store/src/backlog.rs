@@ -3,6 +3,7 @@
 use crate::{
     entry::Entry,
     id::EntryId,
+    local::Listed,
     remote::Away,
     shared::{Shared, WriteError},
     store::Store,
@@ -42,6 +43,12 @@ impl Store {
 
     /// For an entry that the local tier has.
     async fn upload(&self, shared: &Shared, id: &EntryId, entry: &Entry) -> Result<(), Away> {
+        // It was pinned before this machine became a node.
+        if let Some(Listed { pin: Some(pin), disk_bytes, .. }) = self.local.listed(id)
+            && !shared.is_pinned(id).await?
+        {
+            shared.pin(id, Some((pin, disk_bytes))).await?;
+        }
         match shared.write(id, entry).await {
             Ok(()) => self.local.set_shared(id, true),
             // It was written while the shared store was away.

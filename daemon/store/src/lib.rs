@@ -35,7 +35,7 @@ pub use entry::{Entry, Origin, Principal};
 pub use folder::Folder;
 pub use id::{EntryId, Rule, Space, Tenant};
 pub use local::{LabelStats, Listed, Listing, Local, LocalConfig, SpaceStats, Usage, Verified, Walk};
-pub use pins::PinError;
+pub use pins::{Pin, PinError};
 pub use seal::StateFile;
 pub use shared::{Bucket, Collector, ReadError, Shared, SharedRecord, open_object_store};
 pub use shares::Shares;

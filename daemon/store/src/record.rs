@@ -29,6 +29,9 @@ pub struct Record {
     /// On disk only.
     #[prost(bool, tag = "4")]
     pub pinned: bool,
+    /// It is pinned only because a pinned entry needs it.
+    #[prost(bool, tag = "5")]
+    pub is_needed: bool,
 }
 
 #[derive(Clone, Message)]

@@ -27,7 +27,12 @@ impl Store {
         *self.reported.lock().await = self.local.now().saturating_sub(period.as_micros() as u64);
         self.local.watch_revivals(collector.period);
         let report = async {
+            // Loading the catalog must not hold up the first hits.
+            sleep(REVIVAL_PERIOD).await;
             loop {
+                shared.bucket.remote.until_up().await;
+                // This node may have been away when an entry was unpinned. A failure waits for the next round.
+                let _ = self.follow_shared_pins(None).await;
                 sleep(period).await;
                 self.report_uses().await;
             }

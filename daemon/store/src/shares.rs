@@ -1,7 +1,7 @@
 //! How tenants divide a store. The local tier and the shared store's collector both go by this.
 
 use crate::id::Tenant;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// However much is promised to others, the tenants that have no size keep this part of a store between them.
 const LEAST_LEFT_OVER: u64 = 8;
@@ -50,9 +50,23 @@ impl Shares {
         fullness.max_by(|(a, _), (b, _)| a.total_cmp(b)).map(|(_, tenant)| tenant)
     }
 
-    /// The most that a tenant may pin while the store has these others: no more than is its own when that is full.
-    pub fn pin_room<'a>(&self, tenant: &'a Tenant, others: impl Iterator<Item = &'a Tenant>) -> u64 {
-        self.divide(others.filter(|other| *other != tenant).chain([tenant]))(tenant)
+    /// Those of them that have more than their shares, where the shares are shrunk until they fit in `bytes`.
+    pub fn over_share<'a>(&self, usage: &[(&'a Tenant, u64)], bytes: u64) -> HashSet<&'a Tenant> {
+        let present = || usage.iter().filter(|(_, bytes)| *bytes > 0);
+        let share = self.divide(present().map(|(tenant, _)| *tenant));
+        let scale =
+            (bytes as f64 / present().map(|(tenant, _)| share(tenant) as f64).sum::<f64>().max(1.0)).min(1.0);
+        present()
+            .filter(|(tenant, bytes)| *bytes as f64 > share(tenant) as f64 * scale)
+            .map(|(tenant, _)| *tenant)
+            .collect()
+    }
+
+    /// The most that a tenant may pin while the store has these others, and all that have a size: its share then.
+    pub fn pin_room<'a>(&'a self, tenant: &'a Tenant, others: impl Iterator<Item = &'a Tenant>) -> u64 {
+        self.divide(HashSet::<_>::from_iter(others.chain(self.sizes.keys()).chain([tenant])).into_iter())(
+            tenant,
+        )
     }
 }
 

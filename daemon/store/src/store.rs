@@ -31,8 +31,6 @@ pub struct Store {
     confirmed: Mutex<LinkedHashMap<EntryId, Instant>>,
     /// So that a download that overlaps one does not bring its entry back.
     evictions: Counter,
-    /// Held from counting the room for pins until they are set.
-    pub(crate) pinning: tokio::sync::Mutex<()>,
     /// Up to this microsecond, the shared store has been told of this node's uses.
     pub(crate) reported: tokio::sync::Mutex<u64>,
     /// Told when an upload has failed.
@@ -52,12 +50,15 @@ pub enum PutError {
     /// It could not be written, or what the key has could not be read.
     Disk(io::Error),
     NoConditionalPuts,
+    /// The value that the key has is pinned.
+    Pinned,
 }
 
 impl fmt::Display for PutError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             PutError::Disk(error) => error.fmt(f),
+            PutError::Pinned => f.write_str("the key is pinned, so an admin must unpin it first"),
             PutError::NoConditionalPuts => {
                 f.write_str("the shared store lacks conditional puts, so one key could get two values")
             }
@@ -71,7 +72,6 @@ impl Store {
 
     pub fn new(node: String, local: Local, shared: Option<Arc<Shared>>) -> Store {
         Store {
-            pinning: Default::default(),
             reported: Default::default(),
             local,
             shared,
@@ -133,7 +133,12 @@ impl Store {
             *latest = self.local.get(id).await.ok().flatten();
         }
         if latest.is_none() {
-            let entry = shared.or_miss(id, shared.entry(id, record).await)?;
+            let (evictions, entry) =
+                (self.evictions.get(), shared.or_miss(id, shared.entry(id, record).await)?);
+            // An eviction by a filter waits for no download.
+            if self.evictions.get() != evictions {
+                shared.or_miss(id, shared.record(id).await)?;
+            }
             *latest = Some(self.adopt(id, entry).await);
         }
         latest.clone()
@@ -207,6 +212,9 @@ impl Store {
         {
             return Ok(Some(first));
         }
+        if id.space.rule == Rule::Replaceable && self.is_pinned(id).await {
+            return Err(PutError::Pinned);
+        }
         let origin = Origin { writer: writer.name.clone(), node: self.node.clone(), made: self.local.now() };
         let entry = Arc::new(Entry { origin, ..entry });
         // The shared store first, so that no reader here sees an entry that turns out to have come second.
@@ -243,6 +251,18 @@ impl Store {
         Ok(here? | in_shared?)
     }
 
+    /// Whether this node stored an entry first, and so is the one that uploads it.
+    pub fn is_origin_of(&self, origin: &Origin) -> bool {
+        origin.node == self.node
+    }
+
+    /// Whether the shared store has this very write of an entry, or is yet to be sent it.
+    pub async fn is_or_will_be_shared(&self, id: &EntryId, origin: &Origin) -> bool {
+        let Some(shared) = self.shared_for(id) else { return false };
+        self.local.is_shared(id) == Some(false)
+            || shared.record(id).await.is_ok_and(|record| record.origin == *origin)
+    }
+
     /// Removes the shared store's copy alone, where the nodes are told in another way.
     pub async fn evict_shared(&self, id: &EntryId) -> Result<(), Away> {
         match self.shared_for(id) {
@@ -261,11 +281,8 @@ impl Store {
 
     /// The same for many, with one wait for the disk.
     pub async fn evict_all_local(&self, ids: Vec<EntryId>) -> io::Result<()> {
-        if ids.is_empty() {
-            return Ok(());
-        }
         self.evictions.add(1);
-        self.local.remove_all(ids).await
+        if ids.is_empty() { Ok(()) } else { self.local.remove_all(ids).await }
     }
 
     /// Two of the keys in these spaces that start with these lower-case hexadecimal digits, or all if fewer.

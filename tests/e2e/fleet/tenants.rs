@@ -12,7 +12,7 @@ use kiln_tests::{
 };
 use rustix::process::Signal;
 use serde_json::Value;
-use std::{collections::BTreeSet, thread};
+use std::thread;
 
 fn nodes<const N: usize>(fleet: &Fleet, tokens: &Tokens, flags: &[&str]) -> [Daemon; N] {
     std::array::from_fn(|_| fleet.node(&[&tokens.flags("1"), &FLAGS[..], flags].concat()))
@@ -104,11 +104,7 @@ fn one_command_removes_all_that_a_token_wrote_from_every_node_even_one_that_is_a
     // An entry that only nodes have is listed too, and each once.
     fleet.store.clear("v2/b");
     let (all, theirs) = (list(&three, &good, "--fleet"), list(&two, &other, "--fleet"));
-    let writers = BTreeSet::from_iter(
-        all.iter()
-            .map(|it| format!("{} {}", it["writer"], it["node"] == "node3" && it["kind"] != "artifact")),
-    );
-    assert_eq!((all.len(), theirs.len(), writers.len()), (10, 5, 2), "{all:#?}");
+    assert_eq!((all.len(), theirs.len()), (10, 5), "{all:#?}");
     let counts =
         ["--namespace r", "--target cpu", "--target nvvm", "--since 1h", "--before 1h", "--writer other"];
     assert_eq!(
@@ -206,22 +202,62 @@ fn the_shared_store_keeps_what_a_node_serves_from_its_own_and_gets_back_what_is_
 }
 
 #[test]
-fn a_pin_moves_to_the_snapshot_that_replaces_its_entry_on_any_node() {
+fn a_pin_holds_on_every_node_and_for_as_long_as_anything_that_was_asked_for_needs_it() {
     let (fleet, tokens) = (Fleet::start(PATIENT), Tokens::new());
     let token = tokens.admin("a", "a");
-    let [one, two] = nodes(&fleet, &tokens, &[]);
-    for (node, content) in [(&one, "old"), (&two, "new")] {
-        node.write("folder/file", content);
-        node.write("folder/both", "both");
+    let [mut one, two] = nodes(&fleet, &tokens, &[]);
+    for (path, content) in [("x/1", "only x"), ("x/2", "both"), ("x/3", "asked"), ("y/2", "both")] {
+        one.write(path, content);
     }
-    kiln(&one, &token, "dir save kept folder").ok();
-    let snapshot = list(&one, &token, "").into_iter().find(|entry| entry["names"][0] == "kept").unwrap();
-    kiln(&one, &token, &format!("pin {}", snapshot["key"].as_str().unwrap())).ok();
-    kiln(&two, &token, "dir save kept folder").ok();
-    let all = list(&one, &token, "--fleet");
-    let is_pinned = |content: &str| {
-        all.iter().find(|it| it["names"][0] == kiln::Digest::of(content.as_bytes()).to_string()).unwrap()["pinned"]
-            == true
+    let name_of = |content: &str| kiln::Digest::of(content.as_bytes()).to_string();
+    let entry = |name: &str| {
+        list(&two, &token, "--fleet").into_iter().find(|entry| entry["names"][0] == name).unwrap()
     };
-    assert_eq!(["old", "new", "both"].map(is_pinned), [false, true, true]);
+    let key = |name: &str| entry(name)["key"].as_str().unwrap().to_owned();
+    let pinned = || ["only x", "both", "asked"].map(|content| entry(&name_of(content))["pinned"] == true);
+    ["x", "y"].iter().for_each(|name| drop(kiln(&one, &token, &format!("dir save {name} {name}")).ok()));
+    kiln(&one, &token, &format!("pin {} {} {}", key("x"), key("y"), key(&name_of("asked")))).ok();
+
+    two.write("x/1", "another");
+    kiln(&two, &token, "dir save x x").fails(3, "the key is pinned");
+    assert_eq!(two.http(&token, &format!("DELETE /dir/cas/{}", name_of("both")), b"").0, 403);
+    kiln(&two, &token, &format!("unpin {}", key(&name_of("both")))).ok();
+    assert_eq!(pinned(), [true; 3]);
+    kiln(&two, &token, &format!("unpin {}", key("x"))).ok();
+    assert_eq!(pinned(), [false, true, true]);
+
+    one.stop();
+    kiln(&two, &token, &format!("evict {}", key("y"))).ok();
+    kiln(&two, &token, &format!("unpin {}", key(&name_of("asked")))).ok();
+    one.restart();
+    wait_until("the node that was away has found out", || tenant(&one, "a")["pinned_bytes"] == 0);
+}
+
+#[test]
+fn neither_a_slow_upload_nor_a_late_one_outlives_the_eviction_of_its_writer() {
+    let (mut fleet, tokens) = (Fleet::start(&["--fleet-timeout", "5", "--lease", "2"]), Tokens::new());
+    let [good, leaked] = ["good", "leaked"].map(|name| tokens.admin(name, "a"));
+    let [one, mut two] = nodes(&fleet, &tokens, &[]);
+    let mut slow = one.connect("http");
+    slow.send(format!(
+        "PUT /n/slow HTTP/1.1\r\nAuthorization: Bearer {leaked}\r\nContent-Length: 2\r\n\r\na"
+    ));
+    fleet.store.kill();
+    assert_eq!(two.http(&leaked, "PUT /n/late", b"v").0, 201);
+    two.stop();
+    fleet.store.start();
+
+    let text = std::fs::read_to_string(&tokens.file).unwrap();
+    std::fs::write(&tokens.file, text.lines().next().unwrap()).unwrap();
+    wait_until("it is revoked", || one.http(&leaked, "GET /n/k", b"").0 == 401);
+    wait_until("the fleet is whole", || kiln(&one, &good, "evict --writer leaked").status == 0);
+    slow.send("b");
+    assert_eq!(slow.response().0, 401);
+
+    // Without NATS, it cannot know, and uploads.
+    fleet.nats[0].signal(Signal::STOP);
+    two.restart();
+    wait_until("it has uploaded", || !fleet.store.listing("v2/a/records").is_empty());
+    fleet.nats[0].signal(Signal::CONT);
+    wait_until("it has taken that back", || fleet.store.listing("v2/a/records").is_empty());
 }

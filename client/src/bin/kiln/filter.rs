@@ -58,7 +58,9 @@ fn time(text: &str) -> Result<f64, &'static str> {
     {
         return Ok(seconds);
     }
-    let ago = || SystemTime::now().checked_sub(humantime::parse_duration(&text.to_lowercase()).ok()?);
+    // `M` is months, and `m` minutes.
+    let units: String = text.chars().map(|c| if c == 'M' { c } else { c.to_ascii_lowercase() }).collect();
+    let ago = || SystemTime::now().checked_sub(humantime::parse_duration(&units).ok()?);
     let at = || {
         let parse = |text: &str| chrono::DateTime::parse_from_rfc3339(text).ok().map(SystemTime::from);
         ["", "Z", ":00Z", "T00:00:00Z"].iter().find_map(|rest| parse(&format!("{text}{rest}")))
@@ -86,6 +88,7 @@ mod tests {
             assert_eq!(time(text), Ok(1_896_048_000.0), "{text}");
         }
         assert!((time("1h").unwrap() - time("2D").unwrap() - 47.0 * 3600.0).abs() < 600.0);
+        assert!(time("6M").unwrap() < time("100d").unwrap());
         assert!(["", "7", "yesterday", "2030-13-01"].iter().all(|text| time(text).is_err()));
     }
 }

@@ -5,6 +5,7 @@ use super::{
     inventory::find_readable,
 };
 use crate::{
+    auth::Caller,
     caches::{BLOBS, VALUES},
     chunks::CHUNKS,
     groups::GROUPS,
@@ -139,10 +140,10 @@ fn refuse(error: io::Error) -> Failure {
 /// All of the bundle is checked before any of it is stored.
 pub async fn import(
     calls: &Calls,
-    who: &Principal,
+    caller: &Caller,
     mut upload: Streaming<ImportRequest>,
 ) -> Result<ImportResponse, Failure> {
-    let (node, room) = (&calls.node, calls.node.config.max_size);
+    let (node, room, who) = (&calls.node, calls.node.config.max_size, caller.principal());
     let _place = node.queue.enter(&who.tenant)?;
     let first = calls.stalls.next_piece(&mut upload).await?.unwrap_or_default().data;
     // A large file of another kind is refused before the rest of it is sent.
@@ -173,6 +174,7 @@ pub async fn import(
         Ok((Reader::new(&bundle, &scratch, limits)?, contents))
     });
     let (reader, contents) = checked.await.map_err(refuse)?;
+    caller.require_unrevoked("/kiln.v1.Kiln/Import")?;
     store_all(node, who, reader).await.map(|response| ImportResponse { contents: Some(contents), ..response })
 }
 

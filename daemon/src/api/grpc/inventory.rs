@@ -85,10 +85,6 @@ pub async fn evict(
     EvictRequest { key }: EvictRequest,
 ) -> Result<EvictResponse, Failure> {
     let id = find_own(node.store(), call, &key, "/kiln.v1.Kiln/Evict").await?;
-    // What only it needed would stay pinned for ever.
-    if node.store().is_pinned(&id).await {
-        let _ = inventory::unpin(&node.cluster, &id).await;
-    }
     if !inventory::evict(&node.cluster, &id).await? {
         return Err(unknown(id.key));
     }

@@ -193,7 +193,7 @@ impl kiln_server::Kiln for KilnService {
 
     async fn import(&self, request: Request<Streaming<ImportRequest>>) -> Reply<ImportResponse> {
         let (call, upload) = self.begin_with_tools(request)?;
-        let imported = bundles::import(&self.0, call.who(), upload).await?;
+        let imported = bundles::import(&self.0, &call.caller, upload).await?;
         call.caller.audit("imported a bundle", &serde_json::json!(imported).to_string());
         Ok(Response::new(imported))
     }

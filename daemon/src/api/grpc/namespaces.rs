@@ -249,6 +249,7 @@ impl namespaces_server::Namespaces for Namespaces {
                 groups.refuse(&id, failure);
             }
         })?;
+        call.caller.require_unrevoked("/kiln.v1.Namespaces/Put")?;
         let (Group { manifest, .. }, stored) = groups.put(call.who(), &id, group).await?;
         let namespace = namespace_of(files.name.as_ref());
         if stored {

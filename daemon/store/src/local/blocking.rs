@@ -9,6 +9,7 @@ use crate::{
     counter::Counter,
     entry::Entry,
     id::{EntryId, Tenant},
+    pins::Pin,
     record::{BlobRef, Record},
     seal::{self, damaged, is_damage},
     shares::Shares,
@@ -141,7 +142,8 @@ impl BlockingTier {
 
         let writer = self.writer()?;
         let old = self.state().catalog.get(id).cloned();
-        record.pinned = old.as_ref().is_some_and(|old| old.pinned);
+        (record.pinned, record.is_needed) =
+            old.as_ref().map(|old| (old.pinned, old.is_needed)).unwrap_or_default();
         let (staged_record, bytes) = self.files.stage_record(id, &record)?;
         let label = (self.files.label_of)(id.space, &record.content);
         let usage = IndexRow { shared, last_used: self.clock.now(), ..IndexRow::of(&record, bytes, label) };
@@ -149,13 +151,6 @@ impl BlockingTier {
             return Err(io::Error::new(
                 io::ErrorKind::FileTooLarge,
                 "it is larger than --max-size or --tenant-size",
-            ));
-        }
-        let growth = usage.disk_bytes().saturating_sub(old.as_ref().map_or(0, IndexRow::disk_bytes));
-        if record.pinned && growth > self.state().catalog.room_for_pins(&id.tenant, &self.shares) {
-            return Err(io::Error::new(
-                io::ErrorKind::FileTooLarge,
-                "it is pinned, and the tenant has no room for more",
             ));
         }
         if old.as_ref().is_some_and(|old| old.files != usage.files) {
@@ -187,16 +182,19 @@ impl BlockingTier {
     }
 
     /// Says whether there is such an entry.
-    pub fn pin(&self, id: &EntryId, pinned: bool) -> io::Result<bool> {
+    pub fn pin(&self, id: &EntryId, pin: Option<Pin>) -> io::Result<bool> {
+        let (pinned, is_needed) = (pin.is_some(), pin == Some(Pin::Needed));
         let _writer = self.writer()?;
         let usage = self.state().catalog.get(id).cloned();
         let Some((usage, record)) = usage.zip(self.record(id)?) else { return Ok(false) };
-        let (staged, record_bytes) = self.files.stage_record(id, &Record { pinned, ..record })?;
+        let (staged, record_bytes) = self.files.stage_record(id, &Record { pinned, is_needed, ..record })?;
         lock(&self.index).forget(id);
         self.state().catalog.mark_unsaved(id);
         staged.commit(&self.files.entry_path(id))?;
         let mut state = self.state();
-        state.catalog.insert(id, IndexRow { pinned, record_bytes, last_used: self.clock.now(), ..usage });
+        state
+            .catalog
+            .insert(id, IndexRow { pinned, is_needed, record_bytes, last_used: self.clock.now(), ..usage });
         state.catalog.mark_unsaved(id);
         Ok(true)
     }

@@ -1,7 +1,10 @@
 //! Going through all of the local tier's entries.
 
 use super::{blocking::BlockingTier, row::IndexRow, shelf::Position, tier::Local};
-use crate::id::{EntryId, Space, Tenant};
+use crate::{
+    id::{EntryId, Space, Tenant},
+    pins::Pin,
+};
 use kiln_proto::Key;
 use std::{
     collections::BTreeMap,
@@ -36,7 +39,7 @@ pub struct Listed {
     /// Microseconds since 1970.
     pub last_used: u64,
     pub disk_bytes: u64,
-    pub pinned: bool,
+    pub pin: Option<Pin>,
 }
 
 impl Walk {
@@ -51,7 +54,12 @@ impl Walk {
 
 impl Listed {
     fn of((id, row): (&EntryId, &IndexRow)) -> Listed {
-        Listed { id: id.clone(), last_used: row.last_used, disk_bytes: row.disk_bytes(), pinned: row.pinned }
+        Listed {
+            id: id.clone(),
+            last_used: row.last_used,
+            disk_bytes: row.disk_bytes(),
+            pin: row.pinned.then(|| Pin::new(row.is_needed)),
+        }
     }
 }
 

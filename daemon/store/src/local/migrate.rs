@@ -47,7 +47,7 @@ impl From<Usage1> for IndexRow {
         let files = Vec::from_iter((!blob.is_empty()).then_some(BlobFile { hash: blob, bytes: blob_bytes }));
         // As format 1 reckoned a record's space.
         let old_charge = Some(record_bytes.saturating_add(160).saturating_mul(4));
-        IndexRow { last_used, record_bytes, files, shared, pinned: false, old_charge, label: String::new() }
+        IndexRow { last_used, record_bytes, files, shared, old_charge, ..Default::default() }
     }
 }
 

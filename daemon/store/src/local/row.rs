@@ -31,17 +31,21 @@ pub struct IndexRow {
     /// See [`crate::LocalConfig::label_of`].
     #[prost(string, tag = "7")]
     pub label: String,
+    /// As in the record.
+    #[prost(bool, tag = "8")]
+    pub is_needed: bool,
 }
 
 impl IndexRow {
     pub fn of(record: &Record, record_bytes: u64, label: String) -> IndexRow {
-        let Record { origin, pinned, .. } = record;
+        let Record { origin, pinned, is_needed, .. } = record;
         IndexRow {
             last_used: origin.made,
             record_bytes,
             files: record.files(),
             shared: false,
             pinned: *pinned,
+            is_needed: *is_needed,
             old_charge: None,
             label,
         }

@@ -9,6 +9,7 @@ use crate::{
     disk::{self, Disk},
     entry::{Entry, Origin},
     id::{EntryId, Space, Tenant},
+    pins::Pin,
     record::Record,
     seal::{damaged, is_damage},
     shares::Shares,
@@ -119,7 +120,15 @@ impl Local {
 
     /// The same with its origin, for a caller that reads many and may block. It leaves damage to be found by others.
     pub fn record_blocking(&self, id: &EntryId) -> Option<(Bytes, Origin)> {
-        self.tier.record(id).ok()?.map(|record| (record.content, record.origin))
+        self.try_record_blocking(id).ok()?
+    }
+
+    /// The same, for a caller that must not pass over an entry that cannot be read now.
+    pub fn try_record_blocking(&self, id: &EntryId) -> io::Result<Option<(Bytes, Origin)>> {
+        match self.tier.record(id) {
+            Err(error) if is_damage(&error) => Ok(None),
+            read => Ok(read?.map(|record| (record.content, record.origin))),
+        }
     }
 
     async fn read<T: Send + 'static>(
@@ -184,9 +193,9 @@ impl Local {
         self.log_failure("store an entry", self.change(move |tier| tier.put(&id, &entry, shared)).await)
     }
 
-    pub(crate) async fn pin(&self, id: &EntryId, pinned: bool) -> io::Result<bool> {
+    pub(crate) async fn pin(&self, id: &EntryId, pin: Option<Pin>) -> io::Result<bool> {
         let id = id.clone();
-        self.change(move |tier| tier.pin(&id, pinned)).await
+        self.change(move |tier| tier.pin(&id, pin)).await
     }
 
     pub(crate) async fn remove(&self, id: &EntryId) -> io::Result<bool> {

@@ -32,7 +32,7 @@ struct Heap {
     bytes: BTreeMap<Tenant, u64>,
 }
 
-/// An entry that is not pinned.
+/// An entry that is not pinned, or a blob that none needs.
 #[derive(Default)]
 struct Candidate {
     objects: Vec<Listed>,
@@ -85,15 +85,18 @@ impl Collector {
                 Object::Report(_) => {}
             }
         }
-        let unused =
-            heap.blobs.extract_if(|blob, listed| !heap.users.contains_key(blob) && listed.age > ABANDONED);
-        for (blob, listed) in Vec::from_iter(unused) {
-            if let Object::Blob(tenant, _) = blob {
+        let unused = Vec::from_iter(heap.blobs.extract_if(|blob, _| !heap.users.contains_key(blob)));
+        let mut candidates = self.remove_by_age(&mut heap, entries, uses);
+        // What evicted entries have left goes first where room is needed. A writer marks a blob before it writes it.
+        for (blob, listed) in unused {
+            let Object::Blob(tenant, _) = blob else { continue };
+            if listed.age > ABANDONED {
                 heap.remove(&tenant, vec![listed]);
+            } else {
+                let is_new = listed.age <= self.grace;
+                candidates.entry(tenant).or_default().push_front(Candidate { objects: vec![listed], is_new });
             }
         }
-
-        let mut candidates = self.remove_by_age(&mut heap, entries, uses);
         for (tenant, oldest) in &mut candidates {
             while heap.bytes[tenant] > self.shares.limit(tenant)
                 && let Some(entry) = oldest.pop_front()
@@ -103,8 +106,11 @@ impl Collector {
         }
         while heap.bytes.values().sum::<u64>() + other_bytes > self.shares.max_bytes {
             let usage = Vec::from_iter(heap.bytes.iter().map(|(tenant, bytes)| (tenant, *bytes)));
-            let can_give =
-                |tenant: &Tenant| candidates.get(tenant).is_some_and(|entries| !entries.is_empty());
+            // What cannot go, such as pins, is no reason to take from a tenant that is within its share.
+            let over = self.shares.over_share(&usage, self.shares.max_bytes.saturating_sub(other_bytes));
+            let can_give = |tenant: &Tenant| {
+                over.contains(tenant) && candidates.get(tenant).is_some_and(|entries| !entries.is_empty())
+            };
             let Some(tenant) = self.shares.furthest_over(&usage, can_give).cloned() else { break };
             heap.make_room(
                 &tenant,
@@ -290,5 +296,18 @@ mod tests {
         let flood = Tenant::named("flood").unwrap();
         let new = (1..9).map(|number| (Object::Record(artifact(number).of(&flood)), 5));
         assert_eq!(garbage(400, &Vec::from_iter(new.chain([(record(1), HOUR)]))), []);
+    }
+
+    #[test]
+    fn nobody_makes_room_for_anothers_pins_or_for_the_blobs_of_its_evicted_entries() {
+        let other = Tenant::named("other").unwrap();
+        let blobs = Vec::from_iter((1..6).map(|number| Object::Blob(other.clone(), Digest::of(&[number]))));
+        let orphans = blobs.iter().map(|blob| (blob.clone(), 60));
+        let removed = garbage(400, &Vec::from_iter(orphans.chain([(record(1), HOUR)])));
+        assert!(removed.len() == 2 && removed.iter().all(|object| blobs.contains(object)));
+        let pins = (1..4)
+            .map(|number| artifact(number).of(&other))
+            .flat_map(|id| [Object::Record(id.clone()), Object::Pin(id)]);
+        assert_eq!(garbage(400, &Vec::from_iter(pins.chain([record(1)]).map(|object| (object, HOUR)))), []);
     }
 }

@@ -2,21 +2,30 @@
 
 use super::{
     bucket::ReadError,
-    layout::{self, Object, Pin},
+    layout::{self, Object, PinNote},
     tier::Shared,
 };
 use crate::{
     entry::Origin,
     id::{EntryId, Space, Tenant},
+    pins::Pin,
     remote::Away,
     seal,
 };
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use kiln_proto::Key;
-use std::collections::{BTreeSet, HashSet};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    time::SystemTime,
+};
 
 const READS_AT_ONCE: usize = 16;
+
+/// Of an object: its time and its size.
+type Version = (SystemTime, u64);
+
+pub(super) type KnownPins = HashMap<EntryId, (Version, PinNote)>;
 
 pub struct SharedRecord {
     pub id: EntryId,
@@ -115,10 +124,13 @@ impl Shared {
     }
 
     /// With the entry's size, or with `None` to take the pin away.
-    pub(crate) async fn pin(&self, id: &EntryId, bytes: Option<u64>) -> Result<(), Away> {
-        match (Object::Pin(id.clone()), bytes) {
-            (pin, Some(bytes)) => self.bucket.write_sealed(pin, &Pin { bytes }).await,
-            (pin, None) => self.bucket.delete(&pin.path()).await,
+    pub(crate) async fn pin(&self, id: &EntryId, pin: Option<(Pin, u64)>) -> Result<(), Away> {
+        let object = Object::Pin(id.clone());
+        match pin {
+            Some((pin, bytes)) => {
+                self.bucket.write_sealed(object, &PinNote { bytes, is_needed: pin == Pin::Needed }).await
+            }
+            None => self.bucket.delete(&object.path()).await,
         }
     }
 
@@ -126,14 +138,14 @@ impl Shared {
         Ok(self.bucket.head(&Object::Pin(id.clone()).path()).await?.is_some())
     }
 
-    pub async fn pins(&self, tenant: &Tenant) -> Result<HashSet<EntryId>, Away> {
-        let mut pins = HashSet::new();
+    async fn list_pins(&self, tenant: &Tenant) -> Result<HashMap<EntryId, Version>, Away> {
+        let mut pins = HashMap::new();
         for folder in
             [format!("v2/{tenant}/pins")].into_iter().chain(tenant.is_default().then(|| "v1/pins".into()))
         {
             let see = |object: object_store::ObjectMeta| {
                 if let Some(Object::Pin(id)) = Object::at(&object.location) {
-                    pins.insert(id);
+                    pins.insert(id, (object.last_modified.into(), object.size));
                 }
             };
             self.bucket.list(&folder, see).await?;
@@ -141,12 +153,31 @@ impl Shared {
         Ok(pins)
     }
 
-    pub(crate) async fn pinned_bytes(&self, pins: HashSet<EntryId>) -> Result<u64, Away> {
-        let read =
-            |id| async move { if_sound(self.bucket.read_sealed(Object::Pin(id), seal::decode::<Pin>).await) };
-        let add = |sum: u64, pin: Option<Pin>| {
-            std::future::ready(Ok(sum.saturating_add(pin.unwrap_or_default().bytes)))
+    pub async fn pinned(&self, tenant: &Tenant) -> Result<HashSet<EntryId>, Away> {
+        Ok(self.list_pins(tenant).await?.into_keys().collect())
+    }
+
+    /// Each with its entry's size. Only those that have changed since the last call are read.
+    pub(crate) async fn pins(&self, tenant: &Tenant) -> Result<HashMap<EntryId, (Pin, u64)>, Away> {
+        let known = self.known_pins.lock().unwrap().remove(tenant).unwrap_or_default();
+        let read = |(id, version): (EntryId, Version)| {
+            let note = known.get(&id).filter(|(known, _)| *known == version).map(|(_, note)| *note);
+            async move {
+                let note = match note {
+                    Some(note) => note,
+                    None => if_sound(self.bucket.read_sealed(Object::Pin(id.clone()), seal::decode).await)?
+                        .unwrap_or_default(),
+                };
+                Ok::<_, Away>((id, (version, note)))
+            }
         };
-        stream::iter(pins).map(read).buffer_unordered(READS_AT_ONCE).try_fold(0, add).await
+        let listed = stream::iter(self.list_pins(tenant).await?);
+        let notes: KnownPins = listed.map(read).buffer_unordered(READS_AT_ONCE).try_collect().await?;
+        let pins = notes
+            .iter()
+            .map(|(id, (_, note))| (id.clone(), (Pin::new(note.is_needed), note.bytes)))
+            .collect();
+        self.known_pins.lock().unwrap().insert(tenant.clone(), notes);
+        Ok(pins)
     }
 }

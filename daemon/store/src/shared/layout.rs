@@ -15,7 +15,7 @@
 //! v2/TENANT/blobs/XX/DIGEST        zstd: a blob, which the tenant's entries share
 //! v2/TENANT/uses/XX/ID.DIGEST      empty: that entry needs that blob
 //!
-//! ROOT/pins/XX/ID                  sealed(path, Pin): the collector spares it. ROOT is v1 or v2/TENANT, as for its record
+//! ROOT/pins/XX/ID                  sealed(path, PinNote): the collector spares it. ROOT is v1 or v2/TENANT, as for its record
 //! ROOT/evictions/XX/ID             sealed(path, Tombstone)
 //! ```
 //!
@@ -44,11 +44,14 @@ pub struct Tombstone {
     pub evicted: u64,
 }
 
-#[derive(prost::Message)]
-pub struct Pin {
+#[derive(Clone, Copy, prost::Message)]
+pub struct PinNote {
     /// The entry's disk space on the node that pinned it.
     #[prost(uint64, tag = "1")]
     pub bytes: u64,
+    /// It is pinned only because a pinned entry needs it.
+    #[prost(bool, tag = "2")]
+    pub is_needed: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

@@ -2,6 +2,7 @@
 
 use super::{
     bucket::{Bucket, ReadError},
+    inventory::KnownPins,
     layout::{Object, Tombstone},
 };
 use crate::{
@@ -10,7 +11,7 @@ use crate::{
     counter::Counter,
     entry::Entry,
     format1,
-    id::{EntryId, Rule, Space},
+    id::{EntryId, Rule, Space, Tenant},
     record::{BlobRef, Record},
     remote::Away,
     seal,
@@ -18,7 +19,7 @@ use crate::{
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use prost::Message;
-use std::{convert::Infallible, io};
+use std::{collections::HashMap, convert::Infallible, io, sync::Mutex};
 
 /// Of one entry's blobs.
 const PARALLEL_TRANSFERS: usize = 8;
@@ -33,6 +34,7 @@ pub struct Shared {
     max_size: Box<dyn Fn(Space) -> u64 + Send + Sync>,
     /// Entries that were found damaged or unreadable.
     pub faults: Counter,
+    pub(super) known_pins: Mutex<HashMap<Tenant, KnownPins>>,
 }
 
 /// Why the shared store does not have what it was given.
@@ -53,7 +55,12 @@ impl From<Away> for WriteError {
 
 impl Shared {
     pub fn new(bucket: Bucket, max_size: impl Fn(Space) -> u64 + Send + Sync + 'static) -> Shared {
-        Shared { bucket, max_size: Box::new(max_size), faults: Counter::default() }
+        Shared {
+            bucket,
+            max_size: Box::new(max_size),
+            faults: Counter::default(),
+            known_pins: Mutex::default(),
+        }
     }
 
     /// Keeps in touch with the store, and finds out early what it lacks.
@@ -164,8 +171,12 @@ impl Shared {
             self.bucket.write_body(&content.path(), &body).await
         };
         stream::iter(apart).map(Ok).try_for_each_concurrent(PARALLEL_TRANSFERS, write).await?;
-        let record =
-            Record { content: entry.record.clone(), blobs, origin: entry.origin.clone(), pinned: false };
+        let record = Record {
+            content: entry.record.clone(),
+            blobs,
+            origin: entry.origin.clone(),
+            ..Default::default()
+        };
         let content = if format1::has(id) { format1::write(&record) } else { record.encode_to_vec() };
         Ok(seal::seal(Object::Record(id.clone()).path().as_ref(), &content).into())
     }
@@ -180,7 +191,7 @@ impl Shared {
         }
     }
 
-    /// Whether it has been evicted or replaced, so that it must not be uploaded late.
+    /// Whether it has been evicted or replaced, or another value is pinned, so that it must not be uploaded late.
     pub(crate) async fn is_obsolete(&self, id: &EntryId, made: u64) -> Result<bool, Away> {
         let is_evicted = self.is_evicted(id, made).await?;
         if is_evicted || id.space.rule != Rule::Replaceable {
@@ -188,7 +199,10 @@ impl Shared {
         }
         match self.record(id).await {
             Err(ReadError::Failed(away)) => Err(away),
-            found => Ok(found.is_ok_and(|record| record.origin.made > made)),
+            Ok(Record { origin, .. }) => {
+                Ok(origin.made > made || origin.made < made && self.is_pinned(id).await?)
+            }
+            Err(_) => Ok(false),
         }
     }
 

@@ -115,12 +115,12 @@ async fn an_entry_knows_who_wrote_it_where_and_when() {
 }
 
 #[tokio::test]
-async fn a_pinned_entry_outlasts_the_limit_its_replacement_and_the_loss_of_the_index() {
+async fn a_pinned_entry_outlasts_the_limit_a_later_write_and_the_loss_of_the_index() {
     let machine = Machine::new();
     let store = machine.open(250_000);
     put(&store, &id(LAST, 1), &noise(0, 100_000)).await;
     assert!(pin(&store, &id(LAST, 1)).await.is_ok() && pin(&store, &id(LAST, 9)).await.is_err());
-    put(&store, &id(LAST, 1), &noise(1, 100_000)).await;
+    assert!(!put(&store, &id(LAST, 1), &noise(1, 100_000)).await);
     store.local.close().await;
     fs::remove_dir_all(machine.path("usage")).unwrap();
 
@@ -129,7 +129,7 @@ async fn a_pinned_entry_outlasts_the_limit_its_replacement_and_the_loss_of_the_i
         put(&store, &id(SAME, number), &noise(number, 100_000)).await;
     }
     assert_eq!(order(&store).await, [1, 4]);
-    store.unpin(&id(LAST, 1)).await.unwrap();
+    store.unpin(&id(LAST, 1), false).await.unwrap();
     for number in 5..=6 {
         put(&store, &id(SAME, number), &noise(number, 100_000)).await;
     }

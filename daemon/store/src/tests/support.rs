@@ -128,7 +128,7 @@ pub async fn put(store: &Store, id: &EntryId, bytes: &[u8]) -> bool {
 }
 
 pub async fn pin(store: &Store, id: &EntryId) -> Result<u64, PinError> {
-    store.pin(std::slice::from_ref(id), &LARGE.into()).await
+    store.pin(id, &[], &LARGE.into()).await
 }
 
 /// Its blobs, as a client would be sent them. `None` also where that breaks off.

@@ -54,15 +54,12 @@ async fn pins_count_against_their_tenant_and_are_refused_as_a_whole() {
     fill(&store, "third", 0..1).await;
     let all = [0, 1, 2, 3].map(|number| of("other", number));
     assert!(
-        matches!(store.pin(&all, &LARGE.into()).await, Err(PinError::NoRoom { room, .. }) if room == 3 * ENTRY)
+        matches!(store.pin(&all[0], &all[1..], &LARGE.into()).await, Err(PinError::NoRoom { room, .. }) if room == 3 * ENTRY)
     );
     assert_eq!(store.local.stats().pinned_bytes, 0);
     pin(&store, &of("capped", 0)).await.unwrap();
     fill(&store, "capped", 2..9).await;
     assert_eq!(numbers(&store, "capped").await, [0, 8]);
-    // A pinned entry cannot be made to grow past the limit.
-    assert!(!put(&store, &of("capped", 0), &noise(1, 9000)).await);
-    assert_eq!(content(&store, &of("capped", 0)).await.unwrap(), b"small");
 }
 
 #[tokio::test]

@@ -39,7 +39,7 @@ const CALLS: &str = "\
     http:PROPFIND+ http:OPTIONS http:MKCOL redis:AUTH redis:HELLO redis:SELECT redis:PING redis:ECHO redis:CLIENT \
     redis:INFO Pin Evict EvictMatching Remove redis:DEL redis:UNLINK http:DELETE Verify Check+ QueryWriteStatus+ \
     FindMissingBlobs+ Write+ BatchUpdateBlobs UpdateActionResult redis:SET redis:SETEX redis:PSETEX http:PUT Claim Put \
-    Upload+ Compile+ Import GetTargets GetServer GetStats GetFleet site:/metrics site:/status.json site:/ site:/healthz \
+    Compile+ Upload+ Import GetTargets GetServer GetStats GetFleet site:/metrics site:/status.json site:/ site:/healthz \
     site:/readyz Stop";
 
 const HELD: &str = "pt2:fx-graph-v1::held:c1";
