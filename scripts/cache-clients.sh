@@ -70,7 +70,7 @@ ensure redis-8 as_library redis==8.2.1
 ensure numba as_environment numba==0.68.1
 
 if [[ ${1-} == --bench ]]; then
-  from_debian wrk redis-tools libpcre2-8-0
+  from_debian time wrk redis-tools libpcre2-8-0
   # One program is both, by the name that it is called with. The server's package adds only this link and a service.
   ln -sf /usr/bin/redis-check-rdb "$tools/redis-server"
   ensure nginx unpacked_from_debian nginx

@@ -29,7 +29,9 @@ def send(port: int, commands: Iterable[list[bytes]]) -> None:
 def among_tenants(bench: Bench) -> Iterator[str]:
     def token_file(name: str, tenants: int) -> str:
         digests = (hashlib.sha256(b"token%d" % number).hexdigest() for number in range(max(tenants, 1)))
-        lines = (f"t{n} sha256:{digest} admin" + (f" tenant=t{n}" if tenants else "") for n, digest in enumerate(digests))
+        lines = (
+            f"t{n} sha256:{digest} admin" + (f" tenant=t{n}" if tenants else "") for n, digest in enumerate(digests)
+        )
         return write(name, "\n".join(lines))
 
     many = Server.start(bench, "many", "--tokens", token_file("many.tokens", TENANTS))
@@ -37,7 +39,9 @@ def among_tenants(bench: Bench) -> Iterator[str]:
     send(many.redis_port, (it for n in range(TENANTS) for it in ([b"AUTH", b"token%d" % n], [b"SET", b"k", b"v"])))
     for server in (many, none):
         send(server.redis_port, [[b"AUTH", b"token0"], *([b"SET", b"key:%012d" % n, value(n)] for n in range(KEYS))])
-    ours, theirs = medians(5, *(lambda _, port=server.redis_port: redis_rate(port, "-a", "token0") for server in (many, none)))
+    ours, theirs = medians(
+        5, *(lambda _, port=server.redis_port: redis_rate(port, "-a", "token0") for server in (many, none))
+    )
     what, ratio = f"Hits per second among {TENANTS:,} tenants, Redis protocol", ours / theirs
     yield row(what, f"{ours:.0f}", f"with none: {theirs:.0f}", f"{ratio:.3g}", "≥ 0.9", ratio >= 0.9)
 

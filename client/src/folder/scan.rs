@@ -42,7 +42,10 @@ pub fn list(folder: &Path) -> Result<Listing, Error> {
                 listing.push((path.strip_prefix(folder).unwrap_or(&path).into(), metadata))
             }
             Err(error) if error.io_error().is_some_and(|error| error.kind() == io::ErrorKind::NotFound) => {}
-            Err(error) => return Err(unread(&error.path().unwrap_or(folder).to_owned(), error.into())),
+            Err(error) => {
+                let path = error.path().unwrap_or(folder).to_owned();
+                return Err(unread(&path, error.into()));
+            }
         }
         if listing.len() > MAX_ENTRIES {
             let why = format!("{} has more than {MAX_ENTRIES} files and folders", folder.display());

@@ -24,14 +24,8 @@ const LOOKUPS_AT_ONCE: usize = 16;
 const MAX_TITLE_CHARS: usize = 200;
 
 async fn decode<M: Message + Default + 'static>(body: &Body) -> Option<M> {
-    match body.size {
-        ..=SMALL_BYTES => M::decode(body.bytes().await.ok()?).ok(),
-        ..=MAX_LISTING_BYTES => {
-            let bytes = body.bytes().await.ok()?;
-            bulk(move || M::decode(bytes).ok()).await
-        }
-        _ => None,
-    }
+    let bytes = (body.size <= MAX_LISTING_BYTES).then_some(body)?.bytes().await.ok()?;
+    if body.size <= SMALL_BYTES { M::decode(bytes).ok() } else { bulk(move || M::decode(bytes).ok()).await }
 }
 
 /// The path of the first output, which may be empty. `None` where `body` is no action result: ccache keeps values of

@@ -26,7 +26,7 @@ fn a_value_is_listed_shown_fetched_counted_and_evicted_and_its_key_stays_text() 
         daemon.metrics()[r#"kiln_namespace_lookups_total{namespace="redis",outcome="hit",tenant="default"}"#],
         1.0
     );
-    assert_eq!(daemon.status()["node"]["stats"]["namespaces"][0]["bytes_read"], 5);
+    assert_eq!(daemon.status()["namespaces"]["rows"][0]["bytes_read"], 5);
     daemon.kiln(["evict", &id]).ok();
     assert_eq!(daemon.redis("", "").command(&["GET", key]), "$-1");
 }

@@ -54,6 +54,7 @@ fn without_noise(text: &str) -> String {
     let noise = [
         "seconds",
         "pid:",
+        "\"id\":",
         "dir:",
         "://",
         "made:",
