@@ -10,7 +10,11 @@ use crate::{
     status,
 };
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
-use kiln_tests::{Daemon, Run, Sandbox, binary, modules, wait_until};
+use kiln_tests::{
+    Daemon, Run, Sandbox, binary, modules,
+    protocols::{FLAGS, sha256},
+    wait_until,
+};
 use nkeys::KeyPair;
 use serde_json::{Value, json};
 use std::{
@@ -224,7 +228,8 @@ fn a_node_without_workers_needs_only_the_policy_in_the_manual() {
     let policy = policy.replace("BUCKET", BUCKET).replace("PREFIX", "team/kiln");
     let mut fleet = Fleet::start(PATIENT);
     fleet.set("KILN_SHARED_STORE", format!("s3://{BUCKET}/team/kiln"));
-    let [maker] = fleet.nodes();
+    let node = |fleet: &Fleet, workers| fleet.node(&[&FLAGS[..], &["--workers", workers]].concat());
+    let maker = node(&fleet, "1");
     let mut curl = fleet.store.sandbox.program("curl");
     curl.args([
         "-sS",
@@ -248,7 +253,7 @@ fn a_node_without_workers_needs_only_the_policy_in_the_manual() {
         let value = answer.split(&format!("<{tag}>")).nth(1).unwrap_or_else(|| panic!("{answer}"));
         fleet.set(variable, value.split('<').next().unwrap());
     }
-    let [front, other] = [(); 2].map(|()| fleet.cache_only_node());
+    let [front, other] = [(); 2].map(|()| node(&fleet, "0"));
     let key = compile(&front, &kernel(1)).ok().key();
     assert_eq!(compile(&other, &kernel(1)).ok().outcome(), "hit");
     assert_eq!(fleet.store.objects("team/kiln/v1/inputs"), []);
@@ -259,6 +264,14 @@ fn a_node_without_workers_needs_only_the_policy_in_the_manual() {
         assert!(put(&front, name, &content).unwrap());
         assert!(!put(&other, name, b"second").unwrap());
         assert!([&other, &maker].iter().all(|node| get(node, name).unwrap() == content), "{size}");
+        for path in [format!("/ccache/{name}"), format!("/cas/{}", sha256(&content).hash)] {
+            assert_eq!(front.http("", &format!("PUT {path}"), &content).0, 201);
+            for node in [&other, &maker] {
+                wait_until("it is shared", || {
+                    node.http("", &format!("GET {path}"), b"") == (200, content.clone())
+                });
+            }
+        }
     }
     assert_eq!([&front, &other].map(|node| node.stat("unshared")), [0, 0]);
 

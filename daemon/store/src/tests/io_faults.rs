@@ -187,7 +187,7 @@ async fn making_room_takes_only_the_oldest() {
 #[tokio::test]
 async fn pinning_and_maintenance_lose_nothing() {
     try_on_a_filled_store(LARGE, async |store| {
-        let _ = pin(&store, &id(LAST, 4)).await;
+        let _ = pin(store, &id(LAST, 4)).await;
         store.local.maintain().await;
         store.local.maintain().await;
         Vec::new()

@@ -45,6 +45,28 @@ fn a_large_module_and_a_token_travel_over_tls_while_another_client_is_silent() {
 }
 
 #[test]
+fn other_tools_ports_speak_tls() {
+    let daemon =
+        serve(with_certificates(), "--cache-http https://127.0.0.1:0 --cache-redis rediss://127.0.0.1:0");
+    let address = |scheme| daemon.connect(scheme).0.get_ref().peer_addr().unwrap();
+    let curl = |arguments: &[&str]| {
+        Run::of(daemon.program("curl").args(["-sSf", "--cacert", "ca.pem"]).args(arguments))
+    };
+    let url = format!("https://{}/redis/key", address("https"));
+    curl(&["-X", "PUT", "-d", "over HTTP", &url]).ok();
+    assert_eq!(curl(&[&url]).ok().text(), "over HTTP");
+    assert_ne!(curl(&[&url.replace("https", "http")]).status, 0);
+
+    let mut openssl = daemon.program("openssl");
+    openssl.args(["s_client", "-quiet", "-verify_return_error", "-CAfile", "ca.pem", "-connect"]);
+    let commands = b"*1\r\n$4\r\nPING\r\n*1\r\n$4\r\nQUIT\r\n";
+    assert_eq!(
+        Run::with_stdin(openssl.arg(address("rediss").to_string()), commands).text(),
+        "+PONG\r\n+OK\r\n"
+    );
+}
+
+#[test]
 fn a_bad_certificate_never_falls_back_and_a_server_that_is_away_does() {
     let mut daemon = serve(with_certificates(), "");
     for command in ["stats", "stop", "exec -- true"] {
