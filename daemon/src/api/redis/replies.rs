@@ -1,6 +1,6 @@
 //! Writing replies, in the version of RESP that the client has chosen.
 
-use bytes::{Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use futures_util::TryStreamExt;
 use kiln_store::Body;
 use redis_protocol::{
@@ -12,6 +12,11 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 /// Replies to commands that came together go together, up to about this much.
 const BATCH_BYTES: usize = 64 << 10;
+
+/// A value of this length or more is not copied to join them.
+const COPIED_BYTES: usize = 8 << 10;
+
+const END: Bytes = Bytes::from_static(b"\r\n");
 
 pub struct Replies<W> {
     writer: W,
@@ -77,16 +82,17 @@ impl<W: AsyncWrite + Unpin> Replies<W> {
             None => self.add(Frame2::Null),
             Some(body) => {
                 let _ = write!(self.unsent, "${}\r\n", body.size);
-                let mut pieces = body.pieces();
-                while let Some(piece) = pieces.try_next().await? {
-                    if piece.len() < BATCH_BYTES {
-                        self.unsent.extend_from_slice(&piece);
-                    } else {
-                        self.send().await?;
-                        self.writer.write_all(&piece).await?;
+                match body.in_memory() {
+                    Some(value) if value.len() < COPIED_BYTES => self.unsent.extend([value.clone(), END]),
+                    Some(value) => self.send_with(value.clone().chain(END)).await?,
+                    None => {
+                        let mut pieces = body.pieces();
+                        while let Some(piece) = pieces.try_next().await? {
+                            self.send_with(piece).await?;
+                        }
+                        self.unsent.extend([END]);
                     }
                 }
-                self.unsent.extend_from_slice(b"\r\n");
             }
         }
         self.send_if_many().await
@@ -97,7 +103,12 @@ impl<W: AsyncWrite + Unpin> Replies<W> {
     }
 
     pub async fn send(&mut self) -> io::Result<()> {
-        self.writer.write_all(&self.unsent).await?;
+        self.send_with(Bytes::new()).await
+    }
+
+    /// In one write, with no copy of `rest`.
+    async fn send_with(&mut self, rest: impl Buf) -> io::Result<()> {
+        self.writer.write_all_buf(&mut self.unsent[..].chain(rest)).await?;
         self.unsent.clear();
         self.writer.flush().await
     }
