@@ -42,7 +42,10 @@ fn an_artifact_is_compiled_shown_listed_fetched_and_evicted() {
     });
     assert_eq!(line, expected);
 
-    let manifest = daemon.kiln(["show", &key[..8].to_uppercase(), "--json"]).ok().json();
+    let mut manifest = daemon.kiln(["show", &key[..8].to_uppercase(), "--json"]).ok().json();
+    for provenance in ["writer", "node", "made", "last_used", "tenant", "pinned"] {
+        manifest.as_object_mut().unwrap().remove(provenance).unwrap();
+    }
     assert_eq!(serde_json::from_slice::<Value>(&daemon.read("k.json")).unwrap(), manifest);
     assert_eq!(
         (&manifest["format"], &manifest["digest"], &manifest["options"]["opt_level"]),

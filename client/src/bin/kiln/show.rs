@@ -11,7 +11,7 @@ pub struct Args {
     /// An artifact key, or a unique prefix of one
     key: String,
 
-    /// Print the whole manifest as JSON
+    /// Print the whole manifest, and who made it, as JSON
     #[arg(long)]
     json: bool,
 
