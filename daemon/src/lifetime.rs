@@ -29,13 +29,13 @@ pub async fn run(config: Config) -> io::Result<()> {
     dir.as_deref().map_or(Ok(()), auth::require_own_store)?;
     let folder = Folder::open(&dir.ok_or_else(|| io::Error::other("there is no home folder; give --dir"))?)?;
     let mut signals = Signals::new()?;
-    let node = Arc::new(Node::new(config, access.clone(), folder).await?);
+    let node = Arc::new(Node::new(config, access, folder).await?);
     check_confinement(&node)?;
     let mut background = Background::start(&node).await?;
-    let site = http::Site::open(&node, &access).await?;
+    let site = http::Site::open(&node).await?;
     let ways_in = grpc::CacheUrls { http: webdav::listen(&node).await?, redis: redis::listen(&node).await? };
     let urls: String = ways_in.http.iter().chain(&ways_in.redis).map(|url| format!("{url}\n")).collect();
-    let mut server = grpc::Server::start(&node, &access, ways_in).await?;
+    let mut server = grpc::Server::start(&node, ways_in).await?;
     site.inspect(|site| site.announce());
     let _ = io::stdout().write_all(urls.as_bytes());
 

@@ -5,6 +5,7 @@ use super::{
     reload::Reloaded,
     tokens::{Hash, Tokens},
 };
+use crate::config;
 use kiln_proto::{Failure, Fault};
 use kiln_store::{Principal, Tenant};
 use std::{net::IpAddr, sync::Arc, time::SystemTime};
@@ -102,9 +103,8 @@ impl Caller {
     /// The refusal is the same whether or not there is such a tenant.
     pub fn tenant_named(&self, name: &str, is_change: bool, method: &str) -> Result<Tenant, Failure> {
         let Principal { tenant: own, also_reads, .. } = self.principal();
-        let bad =
-            || Failure::new(Fault::Request, "a tenant's name is 1 to 64 ASCII letters, digits, '-' and '_'");
-        let tenant = if name.is_empty() { own.clone() } else { Tenant::named(name).ok_or_else(bad)? };
+        let named = || config::tenant(name).map_err(|rule| Failure::new(Fault::Request, rule));
+        let tenant = if name.is_empty() { own.clone() } else { named()? };
         if tenant != *own && (is_change || !also_reads.contains(&tenant)) {
             self.require(Need::Govern, method)?;
         }

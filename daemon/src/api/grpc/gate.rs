@@ -2,7 +2,7 @@
 
 use super::{methods, stall::Watched};
 use crate::{
-    auth::{Access, Caller, Client, Need, Place, Quota},
+    auth::{Caller, Client, Need, Place, Quota},
     node::Node,
     telemetry::traces,
 };
@@ -13,20 +13,14 @@ use tonic::{Status, body::Body, codegen::Service, service::Routes};
 use tracing::{Instrument, Span};
 
 pub struct Gate {
-    access: Arc<Access>,
     quota: Arc<Quota>,
     node: Arc<Node>,
     routes: Routes,
 }
 
 impl Gate {
-    pub fn new(access: Arc<Access>, node: Arc<Node>, routes: Routes) -> Gate {
-        Gate {
-            quota: Quota::new(node.config.access.max_client_requests),
-            access,
-            node,
-            routes: routes.prepare(),
-        }
+    pub fn new(node: Arc<Node>, routes: Routes) -> Gate {
+        Gate { quota: Quota::new(node.config.access.max_client_requests), node, routes: routes.prepare() }
     }
 
     pub async fn call(
@@ -53,7 +47,8 @@ impl Gate {
         let (need, lane) =
             methods::rule(method).ok_or_else(|| Status::unimplemented("this server has no such call"))?;
         let header = need.and(request.headers().get(AUTHORIZATION)).map(|header| header.as_bytes());
-        let caller = self.access.identify(header, peer).map_err(|refusal| refusal.logged(method, peer))?;
+        let caller =
+            self.node.access.identify(header, peer).map_err(|refusal| refusal.logged(method, peer))?;
         need.map_or(Ok(()), |need| caller.require(need, method))?;
 
         let Some(place) = self.quota.enter(Client { token: caller.token_name().map(Into::into), peer, lane })

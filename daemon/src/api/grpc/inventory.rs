@@ -6,7 +6,7 @@ use crate::{
     node::Node,
     spaces::{self, WITH_MANIFEST},
 };
-use futures_util::{StreamExt, TryStreamExt, future::ready, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use kiln_compile::{ARTIFACTS, REQUESTS};
 use kiln_proto::{Failure, Fault, v1::*};
 use kiln_store::{EntryId, Store, Verified};
@@ -74,7 +74,7 @@ pub async fn list(
             .chunks(ENTRIES_PER_MESSAGE)
             .map(|some| ListResponse { entries: some.into(), unreached: Vec::new() });
         let last = (!unreached.is_empty()).then_some(ListResponse { entries: Vec::new(), unreached });
-        stream::iter(Vec::from_iter(some.chain(last))).then(|message| ready(Ok(message)))
+        stream::iter(Vec::from_iter(some.chain(last))).map(Ok::<_, tonic::Status>)
     });
     Ok(messages.try_flatten().boxed())
 }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::bazel,
-    auth::{Access, Protocol},
+    auth::Protocol,
     caches::Connection,
     listen::{self, Accept, Listener},
     node::Node,
@@ -45,7 +45,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(node: &Arc<Node>, access: &Arc<Access>, urls: CacheUrls) -> io::Result<Server> {
+    pub async fn start(node: &Arc<Node>, urls: CacheUrls) -> io::Result<Server> {
         let stalls = StallGuard { max_stall: node.config.max_stall, stopping: node.stopping.clone() };
         let calls = Arc::new(Calls { node: node.clone(), stalls });
         let (health, health_service) = tonic_health::server::health_reporter();
@@ -56,7 +56,7 @@ impl Server {
             NamespacesServer::new(Namespaces(calls.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let routes = Routes::new(kiln).add_service(namespaces).add_service(health_service);
         let routes = with_reflection(bazel::add_services(routes, &calls))?;
-        let gate = Arc::new(Gate::new(access.clone(), node.clone(), routes));
+        let gate = Arc::new(Gate::new(node.clone(), routes));
         let server = Server { calls, health, sockets: TaskTracker::new() };
 
         let (dir, mut ready) = (&node.folder.dir, String::new());
@@ -67,7 +67,7 @@ impl Server {
                 Listener::Unix(listener) => server.serve(listener, gate.clone()),
                 Listener::Tcp(listener) => server.serve(listener, gate.clone()),
                 Listener::Tls(listener) => {
-                    server.serve(access.secure(listener, Protocol::Grpc)?, gate.clone())
+                    server.serve(node.access.secure(listener, Protocol::Grpc)?, gate.clone())
                 }
             }
             tracing::info!(%address, ?dir, version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "listening");

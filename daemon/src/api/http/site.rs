@@ -2,7 +2,7 @@
 
 use super::{gate::Gate, page, readings, status::Status};
 use crate::{
-    auth::{Access, Protocol},
+    auth::Protocol,
     listen::{self, Accept, Listener},
     node::Node,
 };
@@ -48,9 +48,9 @@ pub struct Site {
 
 impl Site {
     /// Serves until the process ends, so that probes and scrapes see a daemon that is stopping.
-    pub async fn open(node: &Arc<Node>, access: &Arc<Access>) -> io::Result<Option<Arc<Site>>> {
+    pub async fn open(node: &Arc<Node>) -> io::Result<Option<Arc<Site>>> {
         let Some(address) = &node.config.http else { return Ok(None) };
-        let gate = Gate::new(access.clone(), &node.config, address);
+        let gate = Gate::new(node.access.clone(), &node.config, address);
         let (listener, address) = listen::bind(address, &node.folder.dir).await?;
         let site = Arc::new(Site {
             node: node.clone(),
@@ -68,7 +68,7 @@ impl Site {
             Listener::Unix(listener) => tokio::spawn(site.clone().serve(listener)),
             Listener::Tcp(listener) => tokio::spawn(site.clone().serve(listener)),
             Listener::Tls(listener) => {
-                tokio::spawn(site.clone().serve(access.secure(listener, Protocol::Http1)?))
+                tokio::spawn(site.clone().serve(node.access.secure(listener, Protocol::Http1)?))
             }
         };
         tracing::info!(url = %site.url, "monitoring");

@@ -248,6 +248,14 @@ impl Bucket {
     }
 }
 
+/// `None` for an object that has gone since it was listed, or is damaged.
+pub(super) fn if_sound<T>(read: Result<T, ReadError>) -> Result<Option<T>, Away> {
+    match read {
+        Err(ReadError::Failed(away)) => Err(away),
+        other => Ok(other.ok()),
+    }
+}
+
 pub(super) fn random_name() -> Digest {
     Digest::of(&RandomState::new().hash_one(()).to_le_bytes())
 }

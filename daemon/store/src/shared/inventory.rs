@@ -1,7 +1,7 @@
 //! Finding out what the shared store has, and what is pinned there.
 
 use super::{
-    bucket::ReadError,
+    bucket::if_sound,
     layout::{self, Object, PinNote},
     tier::Shared,
 };
@@ -31,14 +31,6 @@ pub struct SharedRecord {
     pub id: EntryId,
     pub record: Bytes,
     pub origin: Origin,
-}
-
-/// One that has gone since it was listed, or is damaged, is no entry.
-fn if_sound<T>(read: Result<T, ReadError>) -> Result<Option<T>, Away> {
-    match read {
-        Err(ReadError::Failed(away)) => Err(away),
-        other => Ok(other.ok()),
-    }
 }
 
 fn roots(tenant: &Tenant, spaces: &[Space]) -> BTreeSet<String> {

@@ -2,7 +2,7 @@
 //! and never renumber one.
 
 use super::{
-    bucket::{Bucket, ReadError, random_name},
+    bucket::{Bucket, if_sound, random_name},
     layout::Object,
 };
 use crate::{id::EntryId, remote::Away, seal};
@@ -40,10 +40,7 @@ impl Bucket {
 
     /// One that is damaged or gone says nothing.
     pub(super) async fn read_report(&self, report: Object) -> Result<Vec<(EntryId, Duration)>, Away> {
-        let Report { uses } = match self.read_sealed(report, seal::decode).await {
-            Err(ReadError::Failed(away)) => return Err(away),
-            read => read.unwrap_or_default(),
-        };
+        let Report { uses } = if_sound(self.read_sealed(report, seal::decode).await)?.unwrap_or_default();
         let read =
             |used: Use| Some((EntryId::from_bytes(&used.id)?, Duration::from_millis(used.milliseconds)));
         Ok(uses.into_iter().filter_map(read).collect())
