@@ -1,4 +1,4 @@
-//! Records where LLVM is, and the digest of the lowering code for the toolchain's fingerprint.
+//! Records the digests of what the worker is made of, for the toolchain's fingerprint, and finds AMD's device libraries.
 
 #[path = "build/digest.rs"]
 mod digest;
@@ -6,10 +6,8 @@ mod digest;
 use std::{env, error::Error, path::Path};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let libdir = env::var("DEP_MLIR_LIBDIR")?;
-    // libMLIR is not on the loader's path.
-    println!("cargo:rustc-link-arg=-Wl,-rpath,{libdir}");
-
+    println!("cargo:rustc-env=KILN_LLVM_DIGEST={}", env::var("DEP_MLIR_LLVM")?);
+    println!("cargo:rustc-env=KILN_MLIR_DIGEST={}", env::var("DEP_MLIR_MLIR")?);
     let archives = env::var("DEP_MLIR_ARCHIVES")?;
     println!("cargo:rustc-env=KILN_ARCHIVES={archives}");
     let (workspace, archives) = (Path::new(".."), Vec::from_iter(env::split_paths(&archives)));
@@ -17,5 +15,19 @@ fn main() -> Result<(), Box<dyn Error>> {
         println!("cargo:rerun-if-changed={}", path.display());
     }
     println!("cargo:rustc-env=KILN_LOWERING_DIGEST={}", digest::of(workspace, &archives)?);
+
+    println!("cargo:rerun-if-env-changed=ROCM_DEVICE_LIB_PATH");
+    let debian = format!("/usr/lib/{}-linux-gnu/amdgcn/bitcode", env::consts::ARCH);
+    let folder = env::var("ROCM_DEVICE_LIB_PATH").unwrap_or(debian);
+    for (name, variable) in [("ocml", "KILN_OCML"), ("ockl", "KILN_OCKL")] {
+        let path = format!("{folder}/{name}.bc");
+        if !Path::new(&path).is_file() {
+            return Err(format!(
+                "cannot find {path}; run `make setup`, or set ROCM_DEVICE_LIB_PATH to its folder"
+            )
+            .into());
+        }
+        println!("cargo:rustc-env={variable}={path}");
+    }
     Ok(())
 }

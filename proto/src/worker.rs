@@ -11,13 +11,15 @@ pub const EXIT_CRASH: u8 = 70;
 pub const EXIT_OUT_OF_MEMORY: u8 = 71;
 
 /// The variables that tell a worker where its tools are. It needs no others.
-pub const TOOL_VARIABLES: [&str; 9] = [
+pub const TOOL_VARIABLES: [&str; 11] = [
     "KILN_TORCH_MLIR_OPT",
     "KILN_PTXAS",
     "KILN_LIBDEVICE",
     "KILN_ROCM_DEVICE_LIBS",
     "CUDA_HOME",
     "ROCM_PATH",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
     "XDG_DATA_HOME",
     "HOME",
     "PATH",

@@ -17,7 +17,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 /// The worker and the crates of this workspace that it uses: each one's name, folder, and source in that.
 const OWN_CRATES: [(&str, &str, &[&str]); 3] = [
     ("kiln-worker", "workers", &["Cargo.toml", "build.rs", "build", "src"]),
-    ("kiln-llvm-sys", "workers/sys", &["Cargo.toml", "build.rs", "shim", "src"]),
+    ("kiln-llvm-sys", "workers/sys", &["Cargo.toml", "build.rs", "build", "shim", "src"]),
     ("kiln-proto", "proto", &["Cargo.toml", "build.rs", "kiln", "src"]),
 ];
 

@@ -1,22 +1,32 @@
-//! Binds MLIR 22's C API and the shim, builds the shim, and links the shared libraries.
+//! Binds MLIR 22's C API and the shim, builds the shim, and links LLVM and MLIR.
+
+#[path = "build/archives.rs"]
+mod archives;
 
 use std::{env, error::Error, path::PathBuf, process::Command};
 
-fn llvm_config(flag: &str) -> Result<String, Box<dyn Error>> {
-    let program = env::var("LLVM_CONFIG").unwrap_or("llvm-config-22".into());
-    let output = Command::new(&program).arg(flag).output().map_err(|error| {
-        format!(
-            "cannot run {program} ({error}); run `make setup`, or set LLVM_CONFIG to LLVM 22's llvm-config"
-        )
-    })?;
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn output(command: &mut Command) -> Result<String> {
+    let output = command.output().map_err(|error| format!("cannot run {command:?}: {error}"))?;
+    if !output.status.success() {
+        return Err(format!("{command:?} failed: {}", String::from_utf8_lossy(&output.stderr)).into());
+    }
     Ok(String::from_utf8(output.stdout)?.trim().into())
 }
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn llvm_config(flag: &str) -> Result<String> {
+    let program = env::var("LLVM_CONFIG").unwrap_or("llvm-config-22".into());
+    output(Command::new(program).arg(flag)).map_err(|error| {
+        format!("{error}; run `make setup`, or set LLVM_CONFIG to LLVM 22's llvm-config").into()
+    })
+}
+
+fn main() -> Result<()> {
     println!("cargo:rerun-if-changed=shim");
     println!("cargo:rerun-if-env-changed=LLVM_CONFIG");
-    let (include, libdir) = (llvm_config("--includedir")?, llvm_config("--libdir")?);
-    println!("cargo:libdir={libdir}");
+    let (include, libdir) = (llvm_config("--includedir")?, PathBuf::from(llvm_config("--libdir")?));
+    let out = PathBuf::from(env::var("OUT_DIR")?);
 
     bindgen::builder()
         .header("shim/shim.h")
@@ -28,10 +38,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         .generate_comments(false)
         .layout_tests(false)
         .generate()?
-        .write_to_file(PathBuf::from(env::var("OUT_DIR")?).join("bindings.rs"))?;
+        .write_to_file(out.join("bindings.rs"))?;
 
     cc::Build::new()
         .cpp(true)
+        .cpp_link_stdlib(None)
         .std("c++17")
         .define("NDEBUG", None)
         .flag("-fno-exceptions")
@@ -39,6 +50,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         // It only forwards calls, and optimising MLIR's headers takes long.
         .opt_level(0)
         .files([
+            "shim/absent.cpp",
             "shim/atomics.cpp",
             "shim/definitions.cpp",
             "shim/lanes.cpp",
@@ -53,32 +65,14 @@ fn main() -> Result<(), Box<dyn Error>> {
         ])
         .compile("kilnshim");
 
-    println!("cargo:rustc-link-search=native={libdir}");
-    // Debian has the C API only as static libraries, which call into the shared libMLIR.
-    let c_api =
-        ["Func", "IR", "RegisterEverything", "Target", "Transforms"].map(|part| format!("MLIRCAPI{part}"));
-    let of_llvm = c_api.iter().map(String::as_str).chain(["lldELF", "lldCommon"]);
-    let mut archives: Vec<_> = of_llvm.map(|name| (name, format!("{libdir}/lib{name}.a"))).collect();
-    for name in ["SPIRV-Tools-link", "SPIRV-Tools-opt", "SPIRV-Tools"] {
-        let ask = format!("-print-file-name=lib{name}.a");
-        let path = cc::Build::new().get_compiler().to_command().arg(ask).output()?.stdout;
-        archives.push((name, String::from_utf8(path)?.trim().into()));
-    }
-    // The worker's fingerprint hashes these, so link no other archive from outside the workspace.
-    println!("cargo:archives={}", env::join_paths(archives.iter().map(|(_, path)| path))?.display());
-    for (name, archive) in &archives {
-        if !PathBuf::from(archive).is_file() {
-            return Err(format!(
-                "cannot find {archive}; run `make setup`, or install libmlir-22-dev, liblld-22-dev and spirv-tools"
-            )
-            .into());
-        }
-        println!("cargo:rerun-if-changed={archive}");
-        println!("cargo:rustc-link-lib=static:-bundle={name}");
-    }
-    println!("cargo:rustc-link-lib=dylib=z");
-    println!("cargo:rustc-link-lib=dylib=zstd");
-    println!("cargo:rustc-link-lib=dylib=MLIR");
-    println!("cargo:rustc-link-lib=dylib=LLVM-22");
-    Ok(())
+    // The worker's fingerprint hashes these, so link no other archive that can change an artifact.
+    let llvm = archives::starting_with(&libdir, &["libLLVM", "liblldELF", "liblldCommon"])?;
+    let mut mlir = archives::starting_with(&libdir, &["libMLIR"])?;
+    let spirv_tools = archives::of_system(&["SPIRV-Tools-link", "SPIRV-Tools-opt", "SPIRV-Tools"])?;
+    println!("cargo:llvm={}", archives::digest(&llvm)?);
+    println!("cargo:mlir={}", archives::digest(&mlir)?);
+    println!("cargo:archives={}", env::join_paths(&spirv_tools)?.display());
+
+    archives::weaken_overridden(&mut mlir, &out)?;
+    archives::link(&[mlir, llvm, spirv_tools, archives::of_system(&["stdc++", "z", "zstd"])?].concat(), &out)
 }

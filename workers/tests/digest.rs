@@ -90,11 +90,9 @@ fn it_has_the_workers_crates_and_their_features_and_no_other_crate() {
 }
 
 #[test]
-fn the_worker_was_built_with_the_digest_of_its_linker_and_validator() {
+fn the_worker_was_built_with_the_digest_of_its_validator() {
     let archives = Vec::from_iter(env::split_paths(env!("KILN_ARCHIVES")));
-    for name in ["liblldELF.a", "libSPIRV-Tools.a", "libMLIRCAPIIR.a"] {
-        assert!(archives.iter().any(|archive| archive.ends_with(name)), "{name}");
-    }
+    assert!(archives.iter().any(|archive| archive.ends_with("libSPIRV-Tools.a")));
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     assert_eq!(digest::of(workspace, &archives).unwrap().to_string(), env!("KILN_LOWERING_DIGEST"));
 }

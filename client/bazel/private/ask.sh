@@ -7,7 +7,8 @@ kiln=$1
 # server with the same toolchain should rebuild nothing, and a token is a secret.
 (
   umask 077
-  for name in "${!KILN_@}" "${!XDG_@}" "${!CUDA_@}" "${!ROCM_@}" "${!SSL_CERT_@}" HOME PATH LD_LIBRARY_PATH; do
+  for name in "${!KILN_@}" "${!XDG_@}" "${!CUDA_@}" "${!ROCM_@}" "${!SSL_CERT_@}" HOME PATH \
+    VIRTUAL_ENV CONDA_PREFIX LD_LIBRARY_PATH; do
     [[ ! -v $name ]] || printf 'export %s=%q\n' "$name" "${!name}"
   done >"${kiln%/*}/environment"
 )

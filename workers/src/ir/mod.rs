@@ -1,5 +1,6 @@
 //! The safe layers over MLIR and LLVM. Each says at its top what keeps its handles from dangling.
 
+mod host_math;
 pub mod llvm;
 pub mod mlir;
 

@@ -6,13 +6,11 @@ use kiln_proto::worker::EXIT_OUT_OF_MEMORY;
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions};
 use std::{
     alloc::{GlobalAlloc, Layout, System},
-    ffi::CStr,
     io::{self, Read},
     os::{
         fd::{AsRawFd, BorrowedFd},
         unix::{net::UnixStream, process::ExitStatusExt},
     },
-    path::PathBuf,
     process::ExitStatus,
 };
 
@@ -118,16 +116,6 @@ pub fn set_limits(memory: Option<u64>) -> io::Result<()> {
         rustix::process::setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) })?;
     }
     Ok(())
-}
-
-/// The file of the loaded library that defines `symbol`.
-pub fn library_of(symbol: &CStr) -> Option<PathBuf> {
-    // SAFETY: `Dl_info` is plain data, which `dladdr` fills with strings that the loader keeps.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        let found = libc::dladdr(libc::dlsym(libc::RTLD_DEFAULT, symbol.as_ptr()), &mut info) != 0;
-        found.then(|| CStr::from_ptr(info.dli_fname).to_string_lossy().into_owned().into())
-    }
 }
 
 /// The system's allocator, except that failing is reported as it is for LLVM, not as an abort.

@@ -1,8 +1,7 @@
-// Functions of libMLIR that the worker defines again. The loader binds the library's own calls of them
+// Functions of MLIR that the worker defines again. `build/archives.rs` has the linker bind MLIR's own calls of them
 // to these, which is the only way to reach what every pass and the parser do without being asked.
 #include "shim.h"
 
-#include <dlfcn.h>
 #include <mlir/AsmParser/AsmParser.h>
 #include <mlir/CAPI/IR.h>
 #include <mlir/IR/AffineExpr.h>
@@ -41,16 +40,16 @@ LogicalResult mlir::simplifyRegions(RewriterBase &rewriter, MutableArrayRef<Regi
   return eraseUnreachableBlocks(rewriter, regions);
 }
 
+extern "C" void *kilnUpstreamSum(const AffineExpr *, AffineExpr);
+
 // Upstream takes `x + ((x floordiv q) * q - 1)` for `x mod q`: it sees the -1, and assumes a product.
 // So a constant never stays inside the right half of a sum.
 AffineExpr AffineExpr::operator+(AffineExpr other) const {
-  using Sum = AffineExpr (*)(const AffineExpr *, AffineExpr);
-  static const auto upstream = reinterpret_cast<Sum>(dlsym(RTLD_NEXT, "_ZNK4mlir10AffineExprplES0_"));
   sumWasCalled = true;
   auto right = dyn_cast<AffineBinaryOpExpr>(other);
   if (right && right.getKind() == AffineExprKind::Add && isa<AffineConstantExpr>(right.getRHS()))
     return (*this + right.getLHS()) + right.getRHS();
-  return upstream(this, other);
+  return getFromOpaquePointer(kilnUpstreamSum(this, other));
 }
 
 AffineExpr AffineExpr::operator-(AffineExpr other) const { return *this + (-other); }

@@ -102,7 +102,7 @@ bool kilnFloatBits(MlirAttribute attribute, uint64_t *bits);
 // Replaces the memory space of every memref type under `op`. Null is the default space.
 void kilnMapMemorySpaces(MlirOperation op, MlirAttribute (*map)(MlirAttribute, void *), void *data);
 // From now on an op is folded only if `allows` says so, regions are not restructured, and sums of affine
-// expressions are right. Returns whether libMLIR heeds that, which depends on how it was linked.
+// expressions are right. Returns whether MLIR heeds that, which depends on how it was compiled.
 bool kilnOverrideRewrites(MlirContext context, bool (*allows)(MlirOperation));
 // Applies the named sets of patterns and the allowed folds, and drops what is unused. Returns whether it
 // knows each name.

@@ -45,7 +45,7 @@ pub(super) fn context() -> sys::MlirContext {
         ffi!(kilnBufferizeDefinitions(context));
         assert!(
             ffi!(kilnOverrideRewrites(context, Some(may_fold))),
-            "this libMLIR binds its calls to its own functions, so kiln cannot keep it from folding ops wrongly"
+            "this MLIR binds its calls to its own functions, so kiln cannot keep it from folding ops wrongly"
         );
         Context(context)
     };

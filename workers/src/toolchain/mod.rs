@@ -1,17 +1,23 @@
 //! Finding and running the tools outside this process.
 
+mod places;
+
 use crate::{
     ir::llvm,
     report::{Failure, Result},
-    sandbox::{broker, process},
+    sandbox::broker,
 };
-use kiln_proto::worker::{self, reply::Status};
+use kiln_proto::{
+    Digest,
+    worker::{self, reply::Status},
+};
+use places::variable;
 use std::{
-    env,
-    ffi::CStr,
-    fs,
+    borrow::Cow,
+    env, fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::LazyLock,
 };
 
 #[derive(Clone, Copy)]
@@ -21,35 +27,6 @@ pub enum Tool {
     Ocml,
     Ockl,
     TorchMlirOpt,
-}
-
-fn variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
-}
-
-fn on_path(program: &str) -> Vec<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    env::split_paths(&path).filter(|folder| folder.is_absolute()).map(|folder| folder.join(program)).collect()
-}
-
-/// Where `make setup` puts what it takes from wheels.
-fn installed(path: &str) -> Option<PathBuf> {
-    let data = variable("XDG_DATA_HOME").or(variable("HOME").map(|home| home.join(".local/share")));
-    Some(data?.join("kiln").join(path))
-}
-
-/// `file` in each place where CUDA may be, the first being where `make setup` puts NVIDIA's wheel.
-fn in_cuda(file: &str) -> Vec<PathBuf> {
-    let chosen = [variable("CUDA_HOME"), installed("nvidia/cuda_nvcc")];
-    let usual =
-        ["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda", "/usr/lib/nvidia-cuda-toolkit"].map(PathBuf::from);
-    chosen.into_iter().flatten().chain(usual).map(|root| root.join(file)).collect()
-}
-
-fn in_rocm(file: &str) -> Vec<PathBuf> {
-    let debian = format!("/usr/lib/{}-linux-gnu", env::consts::ARCH);
-    let roots = variable("ROCM_PATH").into_iter().chain(["/opt/rocm".into(), debian.into()]);
-    roots.map(|root| root.join("amdgcn/bitcode").join(file)).collect()
 }
 
 impl Tool {
@@ -68,45 +45,58 @@ impl Tool {
     fn remedy(self) -> &'static str {
         match self {
             Tool::Ptxas | Tool::Libdevice => {
-                "run `pip install --no-deps --target ~/.local/share/kiln nvidia-cuda-nvcc-cu12`, or install CUDA, or \
-                 set KILN_PTXAS and KILN_LIBDEVICE"
+                "run `pip install nvidia-cuda-nvcc-cu12` in kiln's environment, or with `--no-deps --target \
+                 ~/.local/share/kiln`; or install CUDA; or set KILN_PTXAS and KILN_LIBDEVICE"
             }
             Tool::Ocml | Tool::Ockl => {
-                "install the package rocm-device-libs, or set KILN_ROCM_DEVICE_LIBS to the folder with ocml.bc"
+                "set KILN_ROCM_DEVICE_LIBS to a folder with ocml.bc and ockl.bc, or unset it for kiln's own"
             }
             Tool::TorchMlirOpt => {
-                "run `pip install --no-deps --python-version 3.12 --target ~/.local/share/kiln torch-mlir`, or set \
-                 KILN_TORCH_MLIR_OPT to the program in that package, torch_mlir/_mlir_libs/torch-mlir-opt"
+                "run `pip install torch-mlir` in kiln's environment, or with `--no-deps --target ~/.local/share/kiln`; \
+                 or set KILN_TORCH_MLIR_OPT to the program in that package, torch_mlir/_mlir_libs/torch-mlir-opt"
             }
         }
     }
 
     /// Where it may be, in order. A variable that names it is the only place: a mistake there must
     /// not pick another version in silence.
-    fn places(self) -> Vec<PathBuf> {
+    fn list_places(self) -> Vec<PathBuf> {
         let chosen = |name: &str, file: &str| {
             variable(name).map(|path| vec![if path.is_dir() { path.join(file) } else { path }])
         };
         let rocm = |file: &str| {
-            variable("KILN_ROCM_DEVICE_LIBS").map_or(in_rocm(file), |folder| vec![folder.join(file)])
+            variable("KILN_ROCM_DEVICE_LIBS")
+                .map_or_else(|| places::rocm_library(file), |folder| vec![folder.join(file)])
         };
         match self {
-            Tool::Ptxas => {
-                chosen("KILN_PTXAS", "ptxas").unwrap_or([in_cuda("bin/ptxas"), on_path("ptxas")].concat())
-            }
-            Tool::Libdevice => chosen("KILN_LIBDEVICE", "libdevice.10.bc")
-                .unwrap_or(in_cuda("nvvm/libdevice/libdevice.10.bc")),
+            Tool::Ptxas => chosen("KILN_PTXAS", "ptxas").unwrap_or_else(places::ptxas),
+            Tool::Libdevice => chosen("KILN_LIBDEVICE", "libdevice.10.bc").unwrap_or_else(places::libdevice),
             Tool::Ocml => rocm("ocml.bc"),
             Tool::Ockl => rocm("ockl.bc"),
-            // On `PATH` is only a script that starts it through Python.
-            Tool::TorchMlirOpt => chosen("KILN_TORCH_MLIR_OPT", self.name())
-                .unwrap_or(installed("torch_mlir/_mlir_libs/torch-mlir-opt").into_iter().collect()),
+            Tool::TorchMlirOpt => {
+                chosen("KILN_TORCH_MLIR_OPT", self.name()).unwrap_or_else(places::torch_mlir_opt)
+            }
+        }
+    }
+
+    /// Listed once, before the worker is confined: a job may not read the folders that this takes.
+    fn places(self) -> &'static [PathBuf] {
+        static PLACES: LazyLock<[Vec<PathBuf>; 5]> = LazyLock::new(|| Tool::ALL.map(Tool::list_places));
+        &PLACES[self as usize]
+    }
+
+    /// The worker's own copy, which stands in for it where it is not found.
+    fn carried(self) -> Option<&'static [u8]> {
+        match self {
+            _ if variable("KILN_ROCM_DEVICE_LIBS").is_some() => None,
+            Tool::Ocml => Some(include_bytes!(env!("KILN_OCML"))),
+            Tool::Ockl => Some(include_bytes!(env!("KILN_OCKL"))),
+            Tool::Ptxas | Tool::Libdevice | Tool::TorchMlirOpt => None,
         }
     }
 
     fn find(self) -> Result<PathBuf> {
-        let places = self.places();
-        places.iter().find(|place| place.is_file()).cloned().ok_or_else(|| {
+        self.places().iter().find(|place| place.is_file()).cloned().ok_or_else(|| {
             Failure::toolchain(format!("this needs {}, which the server does not have", self.name()))
                 .note(format!("to get it, {}; `kiln doctor` shows where kiln looked", self.remedy()))
         })
@@ -119,7 +109,10 @@ impl Tool {
 
     /// Links what `module` needs of this bitcode library into it.
     pub fn link_into(self, module: &mut llvm::Module, machine: &llvm::Machine) -> Result<()> {
-        let bitcode = broker::call(move || fs::read(self.find()?).map_err(|error| self.broken(error)))?;
+        let bitcode = broker::call(move || match (self.find(), self.carried()) {
+            (Err(_), Some(carried)) => Ok(Cow::Borrowed(carried)),
+            (path, _) => fs::read(path?).map(Cow::Owned).map_err(|error| self.broken(error)),
+        })?;
         module.link_library(&bitcode, machine).map_err(|failure| self.broken(failure.diagnostic().message))
     }
 
@@ -166,7 +159,7 @@ impl Tool {
 
     fn describe(self) -> worker::Tool {
         let path = self.find().ok();
-        let mut places = self.places();
+        let mut places = self.places().to_vec();
         places.truncate(
             places.iter().position(|place| Some(place) == path.as_ref()).map_or(usize::MAX, |at| at + 1),
         );
@@ -180,12 +173,16 @@ impl Tool {
             .lines()
             .find(|line| line.contains("release") || line.contains("LLVM version"))
             .or(printed.lines().next());
+        let searched = places.iter().map(|place| place.display().to_string()).collect();
+        if let (None, Some(carried)) = (&path, self.carried()) {
+            return worker::Tool { searched, ..built_in(self.name(), Digest::of(carried), "") };
+        }
         worker::Tool {
             name: self.name().into(),
             remedy: if path.is_none() { self.remedy().into() } else { String::new() },
             path: path.unwrap_or_default().display().to_string(),
             digest: String::new(),
-            searched: places.iter().map(|place| place.display().to_string()).collect(),
+            searched,
             version: version.unwrap_or_default().trim().into(),
         }
     }
@@ -193,7 +190,10 @@ impl Tool {
 
 /// The files and folders that running the tools reads. A tool that is a script finds the usual ptxas too.
 pub fn files() -> Vec<PathBuf> {
-    let found = Tool::ALL.into_iter().filter_map(|tool| tool.find().ok()).chain(in_cuda("bin/ptxas"));
+    let found = Tool::ALL
+        .into_iter()
+        .filter_map(|tool| tool.find().ok())
+        .chain(places::ptxas().into_iter().filter(|place| place.is_file()));
     let found: Vec<PathBuf> = found.filter_map(|file| file.canonicalize().ok()).collect();
     let libraries = found.iter().filter_map(|file| {
         Some(file.parent().filter(|folder| folder.ends_with("bin"))?.with_file_name("lib"))
@@ -201,20 +201,19 @@ pub fn files() -> Vec<PathBuf> {
     libraries.chain(found.iter().cloned()).collect()
 }
 
-/// Every tool that can change an artifact, this program and its libraries included.
+/// A tool that is part of this program.
+fn built_in(name: &str, digest: impl ToString, version: &str) -> worker::Tool {
+    let path = env::current_exe().unwrap_or_default().display().to_string();
+    let (name, digest, version) = (name.into(), digest.to_string(), version.into());
+    worker::Tool { name, digest, version, searched: vec![path.clone()], path, remedy: String::new() }
+}
+
+/// Every tool that can change an artifact, this program's own parts included.
 pub fn describe() -> Vec<worker::Tool> {
-    let built_in = |name: &str, path: Option<PathBuf>, version: String| {
-        let path = path.unwrap_or_default().display().to_string();
-        worker::Tool { name: name.into(), searched: vec![path.clone()], path, version, ..Default::default() }
-    };
-    let library = |name: &str, symbol: &CStr| built_in(name, process::library_of(symbol), llvm::version());
-    let lowering = worker::Tool {
-        digest: env!("KILN_LOWERING_DIGEST").into(),
-        ..built_in("lowering", env::current_exe().ok(), env!("CARGO_PKG_VERSION").into())
-    };
-    // The second symbol is the destructor of `mlir::MLIRContext`.
-    [lowering, library("llvm", c"LLVMContextCreate"), library("mlir", c"_ZN4mlir11MLIRContextD1Ev")]
-        .into_iter()
-        .chain(Tool::ALL.map(Tool::describe))
-        .collect()
+    let own = [
+        built_in("lowering", env!("KILN_LOWERING_DIGEST"), env!("CARGO_PKG_VERSION")),
+        built_in("llvm", env!("KILN_LLVM_DIGEST"), &llvm::version()),
+        built_in("mlir", env!("KILN_MLIR_DIGEST"), &llvm::version()),
+    ];
+    own.into_iter().chain(Tool::ALL.map(Tool::describe)).collect()
 }
