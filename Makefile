@@ -6,8 +6,9 @@ MODELS := target/python/models/bin
 PYTEST := $(VENV)/pytest --numprocesses=auto
 PREFIX ?= $(HOME)/.local
 BINARIES := target/release
+ARCHITECTURES := x86_64 aarch64
 
-.PHONY: bench bench-caches bench-models demo fleet-demo test test-models test-upgrade check-deploy deb conformance fuzz lint install install-build-rules release debug setup test-setup
+.PHONY: bench bench-caches bench-models demo fleet-demo test test-models test-upgrade check-deploy deb dist wheels conformance fuzz lint install install-client install-build-rules install-docs install-licenses release debug setup test-setup
 
 demo: release $(VENV)/.installed
 	scripts/demo.sh target/release
@@ -40,8 +41,8 @@ fuzz: release test-setup
 	KILN_TEST_BINARIES=$(BINARIES) PYTHONPATH=tests/lowering $(VENV)/python -m oracle \
 		$(if $(MINUTES),--minutes=$(MINUTES)) $(if $(SEED),--seed=$(SEED)) $(if $(JOBS),--jobs=$(JOBS))
 
-# Each piece of deploy/, with its own tool. Building the images needs root.
-check-deploy: debug
+# The wheels, the archives, and each piece of deploy/, with its own tool. The images and the old system need root.
+check-deploy: debug dist
 	scripts/deploy-tools.sh
 	$(VENV)/pytest tests/deploy
 
@@ -66,8 +67,11 @@ lint: test-setup
 	$(VENV)/ruff format --check .
 	$(VENV)/mypy
 
-install: release install-build-rules
-	install -D -t "$(DESTDIR)$(PREFIX)/bin" "$(BINARIES)/kiln" "$(BINARIES)/kilnd" "$(BINARIES)/kiln-worker"
+install: install-client
+	install -D -t "$(DESTDIR)$(PREFIX)/bin" "$(BINARIES)/kilnd" "$(BINARIES)/kiln-worker"
+
+install-client: release install-build-rules
+	install -D -t "$(DESTDIR)$(PREFIX)/bin" "$(BINARIES)/kiln"
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib" "$(BINARIES)/libkiln_runtime.so" "$(BINARIES)/libkiln_python.so"
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include" client/launch/src/header/kiln_runtime.h
 
@@ -76,6 +80,23 @@ install-build-rules:
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/kiln/bazel" client/bazel/*.bzl client/bazel/*.bazel client/bazel/WORKSPACE
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/kiln/bazel/private" client/bazel/private/*.bzl client/bazel/private/*.bazel
 	install -D -t "$(DESTDIR)$(PREFIX)/share/kiln/bazel/private" client/bazel/private/*.sh
+
+install-docs:
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/kiln" docs/*.md LICENSE
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/kiln/examples" examples/*.mlir
+
+# Of the packages that the worker carries parts of.
+install-licenses:
+	for package in llvm-22-dev spirv-tools rocm-device-libs libzstd-dev zlib1g-dev g++-12; do \
+		install -D -m 644 /usr/share/doc/$$package/copyright "$(DESTDIR)$(PREFIX)/share/doc/kiln/licenses/$$package" || exit; \
+	done
+
+# For any Linux with glibc 2.28 or later. ARCHITECTURES=x86_64 leaves out the client for aarch64.
+wheels: setup
+	scripts/wheels.sh $(ARCHITECTURES)
+
+dist: wheels
+	scripts/dist.sh $(ARCHITECTURES)
 
 deb: release
 	scripts/deb.sh target/release target/deb

@@ -4,7 +4,9 @@
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     if std::env::var("CARGO_CFG_TARGET_ENV").is_ok_and(|library| library == "gnu") {
-        println!("cargo::rustc-link-arg-bins=-Wl,--push-state,--whole-archive,-lgcc_eh,--pop-state");
+        for argument in ["-Wl,--whole-archive", "-lgcc_eh", "-Wl,--no-whole-archive"] {
+            println!("cargo::rustc-link-arg-bins={argument}");
+        }
         println!("cargo::rustc-link-arg-bins=-Wl,--wrap=log,--wrap=log2,--wrap=pow");
     }
 }

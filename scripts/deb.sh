@@ -16,23 +16,20 @@ trap 'rm -r "$work"' EXIT
 tree=$work/debian/kiln
 cd "$root"
 
-make --silent --assume-old=release install BINARIES="$binaries" DESTDIR="$tree" PREFIX=/usr
+make --silent --assume-old=release install install-docs install-licenses BINARIES="$binaries" DESTDIR="$tree" PREFIX=/usr
 strip --strip-debug "$tree"/usr/bin/*
 install -D -m 644 -t "$tree/lib/systemd/system" deploy/systemd/kilnd.service
 install -D -m 644 -t "$tree/etc/kiln" deploy/systemd/kilnd.toml
 install -D -m 644 -t "$tree/usr/share/kiln/monitoring" deploy/monitoring/{alerts.yml,dashboard.json}
-install -D -m 644 -t "$tree/usr/share/doc/kiln" docs/*.md
-install -D -m 644 -t "$tree/usr/share/doc/kiln/examples" examples/*.mlir
-echo "kiln is under the Apache License 2.0, which is in /usr/share/common-licenses/Apache-2.0." \
-  >"$tree/usr/share/doc/kiln/copyright"
+echo "kiln is under the Apache License 2.0, which is in /usr/share/common-licenses/Apache-2.0. The folder licenses has
+the terms of what kiln-worker carries." >"$tree/usr/share/doc/kiln/copyright"
+rm "$tree/usr/share/doc/kiln/LICENSE"
 for place in bash:bash-completion/completions/kiln zsh:zsh/vendor-completions/_kiln fish:fish/vendor_completions.d/kiln.fish; do
   "$binaries/kiln" completions "${place%%:*}" | install -D -m 644 /dev/stdin "$tree/usr/share/${place#*:}"
 done
 
 # The libraries, at the versions that the programs were linked against. The tool wants a source package's layout.
 touch "$work/debian/control"
-# The worker finds libLLVM through a link of llvm-22-dev's where there is one, which would hide the library's owner.
-dpkg-query --control-show libllvm22 shlibs >"$work/debian/shlibs.local"
 install -D -t "$tree/DEBIAN" deploy/debian/{postinst,prerm,postrm}
 libraries=$(cd "$work" && dpkg-shlibdeps --warnings=0 -O debian/kiln/usr/bin/*)
 version=$("$binaries/kiln" --version)

@@ -1,32 +1,21 @@
 #!/bin/bash
 # Installs the tools with which `make check-deploy` checks deploy/, from Debian and conda-forge. Those that
-# would start a service, or that Debian lacks, go to ~/.local/share/kiln/deploy-tools. Only apt runs as root.
+# would start a service, or that Debian lacks, go to ~/.local/share/kiln/deploy-tools.
 set -euo pipefail
+source "$(dirname "$0")/packages.sh"
 
-packages=(buildah debootstrap lintian python3-seccomp systemd)
-if [[ $(dpkg-query -Wf '${db:Status-Status}\n' "${packages[@]}" 2>/dev/null | grep -cx installed) != "${#packages[@]}" ]]; then
-  sudo=()
-  ((EUID == 0)) || sudo=(sudo)
-  "${sudo[@]}" apt-get -qq update
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install --yes --no-install-recommends "${packages[@]}"
-fi
+from_debian buildah debootstrap lintian python3-seccomp systemd
 
-home=${XDG_DATA_HOME:-$HOME/.local/share}/kiln/deploy-tools
-from_conda=(docker-compose=5.5.1 etcd=3.4.16 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 kubernetes-server=1.34.3)
-[[ $(cat "$home/.installed" 2>/dev/null) != "${from_conda[*]}" ]] || exit 0
+with_prometheus() {
+  from_conda_forge "$@"
+  (cd "$1" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download prometheus)
+  dpkg-deb --fsys-tarfile "$1"/prometheus_*.deb | tar -x -C "$1" --strip-components=2 ./usr/bin/{prometheus,promtool}
+  rm "$1"/prometheus_*.deb
+}
 
-if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
-  echo "$0: Helm and others come from conda-forge; install micromamba or conda" >&2
-  exit 1
-fi
-echo "installing ${from_conda[*]} and Prometheus in $home"
-rm -rf "$home"
-downloads=$(mktemp -d)
-trap 'rm -rf "$downloads"' EXIT
-cd "$downloads"
-MAMBA_ROOT_PREFIX=$PWD/root CONDA_PKGS_DIRS=$PWD/packages \
-  "$conda" create -q -y -p "$home" --override-channels -c conda-forge "${from_conda[@]}" >/dev/null
-apt-get -qq -o APT::Sandbox::User="$(id -un)" download prometheus
-dpkg-deb --extract prometheus_*.deb .
-mv usr/bin/{prometheus,promtool} "$home/bin"
-echo "${from_conda[*]}" >"$home/.installed"
+ensure "$data/deploy-tools" with_prometheus \
+  docker-compose=5.5.1 etcd=3.4.16 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 kubernetes-server=1.34.3
+# The root file system in which the wheels are tried: the C and C++ libraries of RHEL 8, and a Python.
+ensure "$data/old-system" from_conda_forge sysroot_linux-64=2.28 libstdcxx-ng=8 libgcc-ng=8 zlib=1.2.11
+ensure "$data/old-python" from_conda_forge python=3.12
+ensure "$data/auditwheel" from_pypi auditwheel==6.8.2

@@ -100,8 +100,9 @@ fn private_file(path: &Path) -> io::Result<File> {
 
 /// Starts a daemon, and waits until it listens.
 async fn start(dir: &Path) -> io::Result<()> {
-    let program = local::find_program("kilnd")
-        .ok_or_else(|| io::Error::other("it is neither beside kiln nor on PATH"))?;
+    let program = local::find_program("kilnd").ok_or_else(|| {
+        io::Error::other("it is neither beside kiln nor on PATH; pip installs it with kiln-compile[server]")
+    })?;
     let log_path = dir.join("kilnd.log");
     if log_path.metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
         fs::rename(&log_path, dir.join("kilnd.log.old"))?;

@@ -1,13 +1,13 @@
 # From the repository's root:
 #   docker build -f deploy/docker/Dockerfile -t kiln .                        a node that compiles
-#   docker build -f deploy/docker/Dockerfile -t kiln-cache --target cache .   a cache-only node, without LLVM
+#   docker build -f deploy/docker/Dockerfile -t kiln-cache --target cache .   a cache-only node, without a worker
 ARG BASE=debian:12-slim
 ARG BUILDER=rust:1.95-bookworm
 
 FROM $BUILDER AS build
 WORKDIR /source
 # Alone first, so that a change to the source does not install LLVM again.
-COPY scripts/setup.sh scripts/
+COPY scripts/setup.sh scripts/packages.sh scripts/
 RUN XDG_DATA_HOME=/out scripts/setup.sh
 COPY . .
 RUN XDG_DATA_HOME=/out make deb && cp target/deb/*.deb target/release/kiln target/release/kilnd /out/kiln/

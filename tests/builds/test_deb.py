@@ -20,7 +20,7 @@ def test_the_package_is_complete_and_compiles_and_hits_for_four_targets(tmp_path
     more = ["etc/kiln/kilnd.toml", "lib/systemd/system/kilnd.service", "usr/share/bash-completion/completions/kiln"]
     assert files(installed) | set(map(Path, more)) <= files(root)
     depends = set(re.findall(r"(?:^|, )([\w.+-]+)", tool("dpkg-deb", "--field", package, "Depends")))
-    assert {"libc6", "libllvm22", "libmlir-22", "rocm-device-libs"} <= depends
+    assert {"libc6"} <= depends <= {"adduser", "libc6", "libgcc-s1"}
 
     kiln = ["env", "-i", "-C", tmp_path, f"HOME={tmp_path}", "PATH=/usr/bin", root / "usr/bin/kiln"]
     targets = ["-t", "cpu", "-t", "sm_80", "-t", "gfx942", "-t", "spirv", "--out-dir", "out", "--json"]

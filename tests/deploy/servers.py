@@ -15,6 +15,7 @@ from harness import BINARIES, ROOT, tool
 DEPLOY = ROOT / "deploy"
 DATA = Path(os.environ.get("XDG_DATA_HOME", Path.home() / ".local/share")) / "kiln"
 TOOLS = DATA / "deploy-tools/bin"
+AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
 FOUR_TARGETS = ["-t", "cpu", "-t", "sm_80", "-t", "gfx942", "-t", "spirv"]
 
 

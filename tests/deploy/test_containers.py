@@ -1,11 +1,11 @@
 """The Compose file and the Dockerfile, with no container engine and no registry."""
 
 import json
-import os
 import shutil
 
-from harness import BINARIES, tool
+from harness import BINARIES, daemon, tool
 from servers import (
+    AS_ROOT,
     DATA,
     DEPLOY,
     FOUR_TARGETS,
@@ -17,8 +17,6 @@ from servers import (
     stores_over_redis,
     wait_until_joined,
 )
-
-AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
 
 
 def mirror(release):
@@ -64,6 +62,9 @@ def test_both_images_build_on_a_bare_debian_and_the_package_compiles_there(packa
     """The base image comes from debootstrap, and the binaries under test stand in for the stage `build`."""
     storage, built = tmp_path / "storage", tmp_path / "built/out/kiln"
     shutil.copytree(DATA / "nvidia", built / "nvidia")
+    opt = "torch_mlir/_mlir_libs/torch-mlir-opt"
+    (built / opt).parent.mkdir(parents=True)
+    shutil.copy(DATA / opt, built / opt)
     for file in [package, BINARIES / "kiln", BINARIES / "kilnd"]:
         shutil.copy(file, built)
     buildah = [*AS_ROOT, "env", "BUILDAH_ISOLATION=chroot", "buildah", "--storage-driver=vfs"]
@@ -72,9 +73,6 @@ def test_both_images_build_on_a_bare_debian_and_the_package_compiles_there(packa
         base = tool(*buildah, "from", "scratch").strip()
         root = tool(*buildah, "mount", base).strip()
         tool(*AS_ROOT, "debootstrap", "--variant=minbase", "bookworm", root, mirror("bookworm"))
-        # Debian's own image has this source too, and LLVM 22 is there.
-        (tmp_path / "security.list").write_text(f"deb {mirror('bookworm-security')} bookworm-security main\n")
-        tool(*AS_ROOT, "cp", tmp_path / "security.list", f"{root}/etc/apt/sources.list.d")
         tool(*buildah, "commit", "--quiet", base, "base")
         build = [*buildah, "build", "--pull-never", f"--file={DEPLOY}/docker/Dockerfile", "--build-arg=BASE=base"]
         build += [f"--build-context=build={tmp_path}/built"]
@@ -90,6 +88,9 @@ def test_both_images_build_on_a_bare_debian_and_the_package_compiles_there(packa
         )
         user, lines = tool(*run["compile"], f"trap 'kiln stop >&2' EXIT; id -u; {compile}; {compile}").split("\n", 1)
         assert (user, outcomes(lines)) == ("10001", ["compiled"] * 4 + ["hit"] * 4)
+        with daemon() as server:
+            here = tool(BINARIES / "kiln", "--server", server, "targets", "--json")
+        assert tool(*run["compile"], "kiln targets --json; kiln stop >&2") == here
         purge = "stat -c '%G %a' /etc/kiln/tokens; dpkg --purge kiln >&2; test ! -e /etc/kiln"
         assert tool(*buildah, "run", "--user=root", container, "--", "sh", "-ec", purge) == "kiln 640\n"
     finally:

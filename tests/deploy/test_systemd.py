@@ -59,6 +59,6 @@ def test_workers_could_not_confine_themselves_if_the_unit_left_out_landlock(serv
 
 
 def test_lintian_finds_no_error_in_the_package(package):
-    # Rules for Debian's own archive. The worker needs a search path for libMLIR, and symbols for backtraces.
-    waived = "no-changelog,bogus-mail-host,root-in-contact,custom-library-search-path,unstripped-binary-or-object"
+    # Rules for Debian's own archive. The worker keeps its symbols for backtraces, and carries its libraries.
+    waived = "no-changelog,bogus-mail-host,root-in-contact,embedded-library,unstripped-binary-or-object"
     tool("lintian", "--fail-on=error", f"--suppress-tags={waived}", package)

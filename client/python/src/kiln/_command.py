@@ -5,7 +5,7 @@ import platform
 import re
 import subprocess
 
-from kiln import _process
+from kiln import _installed, _process
 from kiln._address import Address
 from kiln._errors import failure
 
@@ -17,7 +17,7 @@ def _local(why: str, *arguments: str, daemon: Address | None = None, timeout: fl
     environment = {name: value for name, value in os.environ.items() if name != "KILN_SERVER"}
     if daemon:
         environment["KILN_DIR"] = os.path.dirname(daemon.place)
-    command = ["kiln", *([f"--timeout={timeout}"] if timeout else []), "local", *arguments]
+    command = [_installed.command(), *([f"--timeout={timeout}"] if timeout else []), "local", *arguments]
     try:
         # Until the command has started, a fork would inherit the far ends of its pipes and keep them open.
         with _process.unforked:

@@ -2,18 +2,14 @@
 
 import importlib.machinery
 import importlib.util
-import os
-import shutil
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from kiln import _installed
 from kiln._errors import call_failure, failure
-
-LIBRARY = "libkiln_python.so"
 
 #: As `numpy.dtype.isbuiltin`.
 OF_ANOTHER_PACKAGE = 2
@@ -26,9 +22,7 @@ Function = Callable[..., Any]
 
 @cache
 def _runtime() -> ModuleType:
-    command = Path(shutil.which("kiln") or "kiln").resolve()
-    named = os.environ.get("KILN_PYTHON_RUNTIME")
-    places = [Path(named)] if named else [command.with_name(LIBRARY), command.parents[1] / "lib" / LIBRARY]
+    places = _installed.runtime_places()
     path = next((str(place) for place in places if place.is_file()), None)
     if path is None:
         where = " or ".join(map(str, places))
