@@ -5,7 +5,8 @@ umask 022
 cd "$(dirname "$0")/.."
 
 version=$(cargo pkgid --package kiln)
-mkdir -p target/dist
+rm -rf target/dist
+mkdir target/dist
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 

@@ -17,12 +17,12 @@ private_apt() {
 
 # install_nats SUITE NAME: the nats-server of that Debian release, as bin/NAME.
 install_nats() {
-    # Early keyrings of Debian 12 lack the key of 13.
-    [ -e /usr/share/keyrings/debian-archive-trixie-automatic.gpg ] ||
-        { apt_as_root update && apt_as_root install --yes debian-archive-keyring; }
     # shellcheck disable=SC2016 # apt expands this.
     mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' 2>/dev/null | sed -n 1p) || true
     [ -n "$mirror" ] || fail "apt has no source for Debian 12; put the nats-server of Debian $1 in $data/bin/$2"
+    # Early keyrings of Debian 12 lack the key of 13.
+    [ -e /usr/share/keyrings/debian-archive-trixie-automatic.gpg ] ||
+        { apt_as_root update && apt_as_root install --yes debian-archive-keyring; }
     echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main" >"$work/sources.list"
     mkdir -p "$work/lists/partial" "$work/cache" "$work/$1"
     private_apt update

@@ -38,10 +38,16 @@ pub fn tool_paths() -> Vec<(&'static str, PathBuf)> {
     TOOL_PATHS.into_iter().filter_map(|name| Some((name, path_variable(name)?))).collect()
 }
 
-/// A tag for this version of kiln with this process's [`tool_paths`].
+/// The environment of Python's or conda's that this program is installed in. Workers use the tools in it.
+fn environment() -> Option<PathBuf> {
+    let prefix = env::current_exe().ok()?.parent()?.parent()?.to_owned();
+    ["pyvenv.cfg", "conda-meta"].iter().any(|mark| prefix.join(mark).exists()).then_some(prefix)
+}
+
+/// A tag for this version of kiln, with this process's [`tool_paths`] and the environment that it is installed in.
 pub fn setup() -> String {
     let mut hasher = Hasher::default();
-    for (name, path) in tool_paths() {
+    for (name, path) in tool_paths().into_iter().chain(environment().map(|prefix| ("environment", prefix))) {
         hasher.field(name).field(path.as_os_str().as_encoded_bytes());
     }
     format!("{}-{:.16}", env!("CARGO_PKG_VERSION"), hasher.digest().to_string())

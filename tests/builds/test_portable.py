@@ -100,6 +100,26 @@ def test_the_extras_name_this_release_and_the_tools_of_set_up():
     assert (project["version"], extras["server"]) == (version, [f"kiln-compile-server=={version}"])
     of_set_up = set(re.findall(r"[\w-]+==[\d.]+", (ROOT / "scripts/setup.sh").read_text()))
     assert {name for extra in extras.values() for name in extra if "==" in name} == of_set_up | set(extras["server"])
+    assert all(name in (ROOT / "workers/src/toolchain/mod.rs").read_text() for name in of_set_up)
+
+
+def test_the_users_own_daemon_is_that_of_the_environment_in_use(tmp_path):
+    def install_use_and_delete(name):
+        (prefix := tmp_path / name).mkdir()
+        (prefix / "pyvenv.cfg").touch()
+        (prefix / "bin").mkdir()
+        for program in ["kiln", "kilnd"]:
+            shutil.copy(BINARIES / program, prefix / "bin")
+        (prefix / "bin/kiln-worker").symlink_to(BINARIES / "kiln-worker")
+        assert json.loads(tool(*clean, prefix / "bin/kiln", "doctor", "--json"))["tools"][0]["found"]
+        shutil.rmtree(prefix)
+
+    clean = ["env", "-i", f"HOME={tmp_path}"]
+    try:
+        install_use_and_delete("first")
+        install_use_and_delete("second")
+    finally:
+        tool(*clean, BINARIES / "kiln", "stop")
 
 
 def test_set_up_without_apt_says_what_is_missing_and_nothing_else(tmp_path):

@@ -92,7 +92,7 @@ def test_a_user_installs_the_wheels_on_glibc_2_28_and_shares_a_cache_with_the_ot
         assert doctor["server"]["unconfined"] == ""
         assert all(found["path"].startswith("/home/venv/") for found in doctor["tools"])
         assert float(tool(*inside, "/home/venv/bin/python", "-c", MODEL)) < 1e-5
-        toolchains = json.loads(tool(*kiln, "targets", "--json"))["families"]
+        toolchains = tool(*kiln, "targets", "--json")
         tool(*kiln, "export", "/home/cache.kiln")
     finally:
         tool(*kiln, "stop")
@@ -106,7 +106,7 @@ def test_a_user_installs_the_wheels_on_glibc_2_28_and_shares_a_cache_with_the_ot
         examples = [prefix / f"share/doc/kiln/examples/{name}.mlir" for name in EXAMPLES]
         compile = [*other, "compile", *examples, *FOUR_TARGETS, "--out-dir", prefix / "out"]
         try:
-            assert json.loads(tool(*other, "targets", "--json"))["families"] == toolchains
+            assert tool(*other, "targets", "--json") == toolchains
             tool(*other, "import", bundle)
             assert outcomes(tool(*compile, "--json")) == ["hit"] * 16
             tool(*compile, "--check")

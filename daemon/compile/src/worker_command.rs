@@ -15,7 +15,7 @@ pub fn environment() -> BTreeMap<&'static str, OsString> {
 pub fn command(program: &Path) -> Command {
     let mut command = Command::new(program);
     command.env_clear().envs(environment()).current_dir("/").process_group(0).kill_on_drop(true);
-    // Otherwise each fork would look up again the symbols of LLVM that its parent has not used.
+    // Otherwise each fork would look up again the symbols that its parent has not used.
     command.env("LD_BIND_NOW", "1");
     // A fork's heap then grows in few steps, and in huge pages where the system has them.
     command.env("GLIBC_TUNABLES", "glibc.malloc.top_pad=0x400000:glibc.malloc.hugetlb=1");

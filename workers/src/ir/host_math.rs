@@ -5,8 +5,14 @@
 
 #![allow(unsafe_code)]
 
+unsafe extern "C" {
+    safe fn feclearexcept(flags: libc::c_int) -> libc::c_int;
+}
+
 /// LLVM leaves a call to run time if it sets `errno`, as C's do for a result that is out of range or has no value.
 fn report_range(arguments: &[f64], is_finite: bool, is_normal: bool) {
+    // It would for the processor's flags too, and which of those Rust code raises is up to its compiler.
+    feclearexcept(!0);
     // The functions are zero only at 0 and 1.
     let underflows = is_finite && !is_normal && arguments[0] != 0.0 && arguments[0] != 1.0;
     if arguments.iter().all(|argument| argument.is_finite()) && (underflows || !is_finite) {
@@ -20,7 +26,7 @@ macro_rules! define {
         // SAFETY: it has the signature of the C function, whose place it is meant to take.
         #[unsafe(no_mangle)]
         extern "C" fn $name($($argument: $float),+) -> $float {
-            let result = libm::$name($($argument),+);
+            let result = std::hint::black_box(libm::$name($($argument),+));
             report_range(&[$($argument.into()),+], result.is_finite(), result.is_normal());
             result
         }

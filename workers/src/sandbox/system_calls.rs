@@ -18,6 +18,8 @@ const COMPUTING: &[c_long] = &[
     SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise,
     SYS_futex, SYS_sched_yield, SYS_sched_getaffinity, SYS_restart_syscall,
     SYS_clock_gettime, SYS_clock_nanosleep, SYS_gettimeofday, SYS_getrusage, SYS_times, SYS_getrandom,
+    // glibc's `qsort` chooses how to sort by this, and does not see whether it failed.
+    SYS_sysinfo,
     SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sigaltstack, SYS_getpid, SYS_gettid, SYS_tgkill,
     SYS_read, SYS_write, SYS_writev, SYS_lseek, SYS_fstat, SYS_close, SYS_exit, SYS_exit_group,
 ];
@@ -31,7 +33,7 @@ const RUNNING_TOOLS: &[c_long] = &[
     SYS_newfstatat, SYS_statx, SYS_faccessat, SYS_readlinkat, SYS_getdents64, SYS_getcwd, SYS_chdir,
     SYS_renameat2, SYS_unlinkat, SYS_ftruncate, SYS_fallocate, SYS_fstatfs, SYS_umask,
     SYS_readv, SYS_pread64, SYS_pwrite64, SYS_pipe2, SYS_socketpair, SYS_recvfrom, SYS_dup, SYS_dup3, SYS_ppoll,
-    SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_getppid, SYS_uname, SYS_sysinfo,
+    SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_getppid, SYS_uname,
     SYS_landlock_add_rule, SYS_landlock_restrict_self,
 ];
 

@@ -45,15 +45,15 @@ impl Tool {
     fn remedy(self) -> &'static str {
         match self {
             Tool::Ptxas | Tool::Libdevice => {
-                "run `pip install nvidia-cuda-nvcc-cu12` in kiln's environment, or with `--no-deps --target \
-                 ~/.local/share/kiln`; or install CUDA; or set KILN_PTXAS and KILN_LIBDEVICE"
+                "run `pip install nvidia-cuda-nvcc-cu12==12.9.86` in kiln's environment, or with `--no-deps \
+                 --target ~/.local/share/kiln`; or install CUDA; or set KILN_PTXAS and KILN_LIBDEVICE"
             }
             Tool::Ocml | Tool::Ockl => {
                 "set KILN_ROCM_DEVICE_LIBS to a folder with ocml.bc and ockl.bc, or unset it for kiln's own"
             }
             Tool::TorchMlirOpt => {
-                "run `pip install torch-mlir` in kiln's environment, or with `--no-deps --target ~/.local/share/kiln`; \
-                 or set KILN_TORCH_MLIR_OPT to the program in that package, torch_mlir/_mlir_libs/torch-mlir-opt"
+                "run `pip install torch-mlir==20261001` in kiln's environment, or with `--no-deps --target \
+                 ~/.local/share/kiln`; or set KILN_TORCH_MLIR_OPT to torch_mlir/_mlir_libs/torch-mlir-opt of that package"
             }
         }
     }
@@ -190,10 +190,8 @@ impl Tool {
 
 /// The files and folders that running the tools reads. A tool that is a script finds the usual ptxas too.
 pub fn files() -> Vec<PathBuf> {
-    let found = Tool::ALL
-        .into_iter()
-        .filter_map(|tool| tool.find().ok())
-        .chain(places::ptxas().into_iter().filter(|place| place.is_file()));
+    let usual_ptxas = places::ptxas().into_iter().find(|place| place.is_file());
+    let found = Tool::ALL.into_iter().filter_map(|tool| tool.find().ok()).chain(usual_ptxas);
     let found: Vec<PathBuf> = found.filter_map(|file| file.canonicalize().ok()).collect();
     let libraries = found.iter().filter_map(|file| {
         Some(file.parent().filter(|folder| folder.ends_with("bin"))?.with_file_name("lib"))
