@@ -1,11 +1,20 @@
-//! Records the digests of what the worker is made of, for the toolchain's fingerprint, and finds AMD's device libraries.
+//! Links LLVM's archives, finds AMD's device libraries, and records the digests of what the worker is made of.
 
 #[path = "build/digest.rs"]
 mod digest;
 
-use std::{env, error::Error, path::Path};
+use std::{env, error::Error, fs, path::Path};
 
 fn main() -> Result<(), Box<dyn Error>> {
+    // They need each other in cycles.
+    println!("cargo:rustc-link-arg=-Wl,--start-group");
+    for archive in env::split_paths(&fs::read_to_string(env::var("DEP_MLIR_LINK_LIST")?)?) {
+        println!("cargo:rustc-link-arg={}", archive.display());
+    }
+    for argument in ["-lm", "-lc", "-lgcc_s", "-Wl,--end-group"] {
+        println!("cargo:rustc-link-arg={argument}");
+    }
+
     println!("cargo:rustc-env=KILN_LLVM_DIGEST={}", env::var("DEP_MLIR_LLVM")?);
     println!("cargo:rustc-env=KILN_MLIR_DIGEST={}", env::var("DEP_MLIR_MLIR")?);
     let archives = env::var("DEP_MLIR_ARCHIVES")?;

@@ -69,3 +69,39 @@ def test_the_sign_of_a_bfloat_is_found(kiln, level, sign, use):
         }}"""
     minus_three = ctypes.c_uint16(0xC040)
     assert function(kiln, text, level)(ctypes.byref(minus_three), ctypes.c_float(-3)) & 0xFFFF == 0x8000
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O3"])
+def test_conversions_of_f16_need_no_recent_libgcc_and_round_as_numpy_does(kiln, level):
+    pairs = [(16, 32), (32, 16), (64, 16)]
+    (kiln.folder / "input").write_text(
+        "".join(
+            f"""func.func @f{old}_f{new}(%from: !llvm.ptr, %to: !llvm.ptr, %count: i64) {{
+              %zero = arith.constant 0 : i64
+              %one = arith.constant 1 : i64
+              scf.for %i = %zero to %count step %one : i64 {{
+                %p = llvm.getelementptr %from[%i] : (!llvm.ptr, i64) -> !llvm.ptr, f{old}
+                %q = llvm.getelementptr %to[%i] : (!llvm.ptr, i64) -> !llvm.ptr, f{new}
+                %x = llvm.load %p : !llvm.ptr -> f{old}
+                %y = arith.{"extf" if old < new else "truncf"} %x : f{old} to f{new}
+                llvm.store %y, %q : f{new}, !llvm.ptr
+              }}
+              return
+            }}\n"""
+            for old, new in pairs
+        )
+    )
+    artifact = kiln.compile(kiln.folder / "input", "cpu:x86-64", "so", level)
+    assert artifact.manifest["undefined_symbols"] == []
+    for old, new in pairs:
+        with np.errstate(all="ignore"):
+            given = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(f"f{old // 8}")
+            if old > new:
+                ties = np.append((given[:-1] + given[1:]) / 2, np.array([65520, 1e30, 1e-40], given.dtype))
+                given = np.concatenate([given, ties, np.nextafter(ties, 0), np.nextafter(ties, 2 * ties)])
+            expected = given.astype(f"f{new // 8}")
+        result = np.zeros_like(expected)
+        addresses = (ctypes.c_void_p(array.ctypes.data) for array in (given, result))
+        ctypes.CDLL(str(artifact.path))[f"f{old}_f{new}"](*addresses, ctypes.c_int64(given.size))
+        np.testing.assert_array_equal(result, expected)
+        assert (np.signbit(result) == np.signbit(expected)).all()

@@ -1,9 +1,9 @@
-//! Binds MLIR 22's C API and the shim, builds the shim, and links LLVM and MLIR.
+//! Binds MLIR 22's C API and the shim, builds the shim, and lists the archives of LLVM and MLIR.
 
 #[path = "build/archives.rs"]
 mod archives;
 
-use std::{env, error::Error, path::PathBuf, process::Command};
+use std::{env, error::Error, fs, path::PathBuf, process::Command};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -43,6 +43,8 @@ fn main() -> Result<()> {
     cc::Build::new()
         .cpp(true)
         .cpp_link_stdlib(None)
+        // The archives, which come later, need parts of it.
+        .link_lib_modifier("+whole-archive")
         .std("c++17")
         .define("NDEBUG", None)
         .flag("-fno-exceptions")
@@ -74,5 +76,10 @@ fn main() -> Result<()> {
     println!("cargo:archives={}", env::join_paths(&spirv_tools)?.display());
 
     archives::weaken_overridden(&mut mlir, &out)?;
-    archives::link(&[mlir, llvm, spirv_tools, archives::of_system(&["stdc++", "z", "zstd"])?].concat(), &out)
+    let all = [mlir, llvm, spirv_tools, archives::of_system(&["stdc++", "z", "zstd"])?].concat();
+    // Only the package of a program can pass arguments to the linker.
+    let list = out.join("archives");
+    fs::write(&list, env::join_paths(all)?.as_encoded_bytes())?;
+    println!("cargo:link_list={}", list.display());
+    Ok(())
 }

@@ -10,8 +10,8 @@ use std::{
 const REMEDY: &str =
     "run `make setup`, or install llvm-22-dev, libmlir-22-dev, liblld-22-dev and spirv-tools";
 
-/// MLIR's own tests, and an interpreter that inkwell mentions, which would need libffi.
-const UNWANTED: [&str; 2] = ["Test", "LLVMInterpreter"];
+/// MLIR's own tests, a `main`, and an interpreter that inkwell mentions, which would need libffi.
+const UNWANTED: [&str; 3] = ["Test", "MlirOptMain", "LLVMInterpreter"];
 
 /// The functions that `shim/overrides.cpp` defines again, by the archive and the object that has upstream's.
 const OVERRIDDEN: [(&str, &str, &[&str]); 3] = [
@@ -96,14 +96,5 @@ pub fn weaken_overridden(archives: &mut [PathBuf], out: &Path) -> Result<()> {
         crate::output(edit.arg(object))?;
         crate::output(Command::new("ar").current_dir(out).args(["rs", name, object]))?;
     }
-    Ok(())
-}
-
-/// Links them as one group, since they need each other in cycles. Cargo has no word for that, but a linker script does.
-pub fn link(archives: &[PathBuf], out: &Path) -> Result<()> {
-    let names: String = archives.iter().map(|archive| format!("  \"{}\"\n", archive.display())).collect();
-    fs::write(out.join("libkilnarchives.so"), format!("GROUP (\n{names})\n"))?;
-    println!("cargo:rustc-link-search=native={}", out.display());
-    println!("cargo:rustc-link-lib=dylib=kilnarchives");
     Ok(())
 }

@@ -7,10 +7,11 @@ use crate::{
     },
     report::Result,
 };
-use kiln_proto::{Allocator, Settings};
+use kiln_proto::{Allocator, Cpu, Settings};
 
 const COPY: &str = include_str!("copy.ll");
 const BFLOAT: &str = include_str!("bfloat.ll");
+const HALF: &str = include_str!("half.ll");
 
 /// Links `source` if the module calls `name` without defining it.
 fn define(module: &mut Module, name: &str, source: &str, machine: &Machine) -> Result<()> {
@@ -72,25 +73,30 @@ pub fn keep_bfloat_subnormals(module: &mlir::Module, features: &mut String) {
     }
 }
 
-/// Defines the conversions to `bfloat` that are `undefined`, and says whether any was. libgcc has them
-/// only from GCC 13 on.
+/// Defines the conversions of 16-bit floats that are `undefined`, and says whether any was. libgcc has those of
+/// `bfloat` only from GCC 13 on, and x86's of `half` from GCC 12.
 pub fn link_conversions(module: &mut Module, undefined: &[String], machine: &Machine) -> Result<bool> {
-    let names = ["__truncsfbf2", "__truncdfbf2"];
-    let defined = |name: &&str| module.function(name).is_some_and(|function| !function.is_declaration());
-    let needed = undefined.iter().any(|name| names.contains(&name.as_str())) && !names.iter().any(defined);
-    if needed {
-        module.link_text(BFLOAT, machine)?;
-        names
-            .iter()
-            .filter_map(|name| module.function(name))
-            .for_each(|function| function.set_linkage(Linkage::Internal));
-    }
-    Ok(needed)
+    let mut link = |source: &str, names: &[&str]| -> Result<bool> {
+        let defined = |name: &&str| module.function(name).is_some_and(|function| !function.is_declaration());
+        let needed =
+            undefined.iter().any(|name| names.contains(&name.as_str())) && !names.iter().any(defined);
+        if needed {
+            module.link_text(source, machine)?;
+            names
+                .iter()
+                .filter_map(|name| module.function(name))
+                .for_each(|function| function.set_linkage(Linkage::Internal));
+        }
+        Ok(needed)
+    };
+    let has_half = machine.triple == Cpu::X86_64.triple()
+        && link(HALF, &["__extendhfsf2", "__truncsfhf2", "__truncdfhf2"])?;
+    Ok(link(BFLOAT, &["__truncsfbf2", "__truncdfbf2"])? || has_half)
 }
 
 /// The libraries that a shared object with these undefined symbols asks the loader for.
 pub fn system_libraries(undefined: &[String]) -> Vec<&'static str> {
-    // Such as `__extendhfsf2` and `__divti3`.
+    // Such as `__addtf3` and `__divti3`.
     let is_helper = |name: &String| {
         name.starts_with("_Unwind_") || (name.starts_with("__") && name.ends_with(['2', '3', '4', 'i', 'f']))
     };
