@@ -67,7 +67,7 @@ for architecture in "$@"; do
     # Rust's library for it is built from source, so that this needs no rustup and changes no toolchain of the user's.
     ensure "$data/rust" from_conda_forge rust=1.95.0 rust-src=1.95.0
     (
-      export RUSTC=$data/rust/bin/rustc RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=std
+      export PATH=$data/rust/bin:$PATH RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=std
       cargo_build --package kiln --package kiln-runtime-c
       client
     )
