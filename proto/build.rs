@@ -15,10 +15,12 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut builder =
         tonic_prost_build::configure().bytes(".kiln.v1").boxed(".kiln.v1.ClaimResponse.event.group");
+    builder = builder.btree_map(".kiln.v1.Remark");
     // These are also JSON, for `--json` and `--manifest`.
     for name in [
         "Options",
         "Diagnostic",
+        "Remark",
         "Manifest",
         "Driver",
         "Toolchain",

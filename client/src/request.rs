@@ -50,13 +50,15 @@ impl Module {
         let size = file.metadata().map_or(0, |file| file.len());
         let name = path.to_string_lossy();
         // A pipe or a device gives another module each time, which is no edit.
-        let real = path.canonicalize().ok().filter(|_| size > 0);
+        let identity = file_identity(path).filter(|_| size > 0);
         let module = Module::read_large(&name, &file, size)
             .map_or_else(|| Module::read_sized(&name, file, size), Ok)?;
-        Ok(Module {
-            file: real.map_or(0, |real| Digest::of(real.as_os_str().as_encoded_bytes()).short()),
-            ..module
-        })
+        Ok(Module { file: identity.unwrap_or(0), ..module })
+    }
+
+    /// Whether it was read from this file.
+    pub(crate) fn is_from(&self, path: &Path) -> bool {
+        file_identity(path) == Some(self.file)
     }
 
     /// Reads and hashes on several cores, and into huge pages, since faults on small ones would take longer than both.
@@ -126,6 +128,10 @@ impl Module {
         };
         self.chunks.get_or_init(cut).await
     }
+}
+
+fn file_identity(path: &Path) -> Option<u64> {
+    Some(Digest::of(path.canonicalize().ok()?.as_os_str().as_encoded_bytes()).short())
 }
 
 impl fmt::Debug for Module {

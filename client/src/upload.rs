@@ -29,7 +29,7 @@ pub fn cut(module: &Bytes) -> Vec<Chunk> {
     pieces.map(|data| Chunk { digest: Digest::of(&data), data }).collect()
 }
 
-/// Makes `call`, which is `Upload`, `Explain` or `Check`, with `module` as its messages.
+/// Makes `call`, which is `Upload`, `Explain`, `Check` or `Inspect`, with `module` as its messages.
 pub async fn send<T, F>(
     mut link: Link,
     module: &Module,

@@ -4,11 +4,22 @@ pub use crate::generated::worker::v1::*;
 use crate::v1::Diagnostic;
 
 /// The value of [`Description::protocol`] in this build.
-pub const PROTOCOL: u32 = 6;
+pub const PROTOCOL: u32 = 7;
 /// A worker's exit status after a job's process died.
 pub const EXIT_CRASH: u8 = 70;
 /// A worker's exit status after a job passed its memory limit.
 pub const EXIT_OUT_OF_MEMORY: u8 = 71;
+
+/// Opens the line in which a worker says where its job was when it died.
+pub const POSITION_PREFIX: &str = "kiln-position: ";
+
+/// The file of an inspected job's [`Event`]s, in its scratch folder.
+pub const EVENTS_FILE: &str = "events";
+/// The most IR that is shown after one stage, and of a whole compile.
+pub const MAX_STAGE_IR_BYTES: u64 = 32 << 20;
+pub const MAX_IR_BYTES: u64 = 256 << 20;
+/// The most remarks about one compile.
+pub const MAX_REMARKS: usize = 10_000;
 
 /// The variables that tell a worker where its tools are. It needs no others.
 pub const TOOL_VARIABLES: [&str; 9] = [
@@ -30,6 +41,11 @@ pub const PREFIX_LENGTH: usize = 12;
 pub fn frame_head(header: &impl prost::Message, payload_length: u64) -> Vec<u8> {
     let header = header.encode_to_vec();
     [&(header.len() as u32).to_le_bytes()[..], &payload_length.to_le_bytes(), &header].concat()
+}
+
+/// A message with its length before it, as [`Event`]s are written.
+pub fn delimited(message: &impl prost::Message) -> Vec<u8> {
+    [&(message.encoded_len() as u32).to_le_bytes()[..], &message.encode_to_vec()].concat()
 }
 
 /// The lengths of a frame's header and payload.

@@ -3,6 +3,7 @@
 use crate::{
     backend,
     front::{self, Canonical, Made},
+    inspect::{self, phase},
     link::plan::Parts,
     lower::Input,
     partition::{self, Partition},
@@ -12,7 +13,7 @@ use crate::{
 use bytes::Bytes;
 use kiln_proto::{
     Hasher, Kind, ProgramSettings, Settings, Target,
-    worker::{Cut, Job, Reply, job::Step},
+    worker::{Cut, Job, Reply, job::Step, reply::Status},
 };
 use std::{collections::HashSet, path::PathBuf};
 
@@ -41,18 +42,25 @@ impl Request {
 
 /// The reply's payload is in parts, so that large constants need not be copied into it.
 pub fn run(job: &Job, payload: Vec<u8>) -> (Reply, Vec<Bytes>) {
-    attempt(job, payload).unwrap_or_else(|failure| (refusal(failure), Vec::new()))
+    let result = attempt(job, payload);
+    inspect::finish(result.is_err()).and(result).unwrap_or_else(|failure| (refusal(failure), Vec::new()))
 }
 
 pub fn refusal(failure: Failure) -> Reply {
-    let failure = failure.traced();
+    let mut failure = failure.traced();
+    if failure.status == Status::Crash
+        && let Some(position) = inspect::position::own()
+        && let Some(first) = failure.messages.first_mut().and_then(|first| first.diagnostic.as_mut())
+    {
+        first.message += &format!(", {position}");
+    }
     Reply { status: failure.status.into(), messages: failure.messages, ..Default::default() }
 }
 
 fn attempt(job: &Job, payload: Vec<u8>) -> Result<(Reply, Vec<Bytes>)> {
     let target: Target = job.target.parse()?;
     let kind = Kind::for_family(&job.kind, target.family())?;
-    let mut request = Request {
+    let request = Request {
         kind,
         settings: Settings::for_output(&job.options.clone().unwrap_or_default(), &target, kind)?,
         input_name: if job.input_name.is_empty() { "input".into() } else { job.input_name.clone() },
@@ -63,7 +71,19 @@ fn attempt(job: &Job, payload: Vec<u8>) -> Result<(Reply, Vec<Bytes>)> {
     // A wrong target is reported before anything about the input.
     backend::check(&request.target)?;
     request.settings.program.iter().try_for_each(|program| backend::check(&program.host))?;
-    let (mut reply, is_program) = (Reply::default(), kind == Kind::Program);
+    if let Some(options) = job.inspect {
+        inspect::start(options, &request);
+    }
+    let stage = match job.step() {
+        Step::Canonicalize | Step::Join | Step::Outline => "parse",
+        Step::Lower | Step::LowerUnit => "input",
+        Step::Link => "link",
+    };
+    phase(stage, || take_step(job, payload, request))
+}
+
+fn take_step(job: &Job, payload: Vec<u8>, mut request: Request) -> Result<(Reply, Vec<Bytes>)> {
+    let (mut reply, is_program) = (Reply::default(), request.kind == Kind::Program);
     let payload = match job.step() {
         Step::Canonicalize => made(front::make(payload, &request)?, &mut reply),
         Step::Join => made(front::join(payload, &request)?, &mut reply),
@@ -98,18 +118,22 @@ fn lower_or_cut(form: Vec<u8>, request: &Request, reply: &mut Reply) -> Result<V
     let form = front::open(form, request)?;
     reply.outline = Some(front::outline(&form));
     form.anchor(request);
+    inspect::input(&form);
     let (payload, left_out) = match form {
         Canonical::Mlir(module) if request.kind == Kind::Program => {
-            let (partition, left_out) = program::cut(module, request)?;
+            let (partition, left_out) = phase("fuse-and-cut", || program::cut(module, request))?;
             (in_units(partition, reply), left_out)
         }
-        form => {
+        form => phase("find-kernels", || {
             let (input, left_out) = Input::of(form, request)?;
-            match partition::cut(&input, request) {
+            if let Input::Mlir(module, _) = &input {
+                inspect::remarks::on_lack_of_fusion(module);
+            }
+            Ok(match phase("cut", || Ok(partition::cut(&input, request)))? {
                 Some(partition) => (in_units(partition, reply), left_out),
                 None => (answer(backend::lower(input, request)?, reply), left_out),
-            }
-        }
+            })
+        })?,
     };
     reply.manifest.get_or_insert_default().left_out = left_out;
     Ok(payload)

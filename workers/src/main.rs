@@ -3,10 +3,11 @@
 //! A job takes one step. [`front`] parses an input into its canonical form. A [`backend`] lowers that form, with the
 //! stages that targets share in [`lower`], and ends in [`link`]. If the form is large, [`partition`] cuts it into
 //! units instead, which other jobs lower and one more links. A [`program`] is always cut. All reach MLIR and LLVM through [`ir`], and run in a
-//! [`sandbox`].
+//! [`sandbox`], and tell [`inspect`] what they do.
 
 mod backend;
 mod front;
+mod inspect;
 mod ir;
 mod job;
 mod link;

@@ -2,6 +2,7 @@
 
 use crate::{
     backend,
+    inspect::position,
     ir::{llvm, mlir},
     job,
     report::{self, Failure},
@@ -88,6 +89,7 @@ pub fn serve(mode: Confinement) -> io::Result<ExitCode> {
             working.wait()?;
             continue;
         }
+        working.position.announce();
         let status = working.wait()?;
         return Ok(match status.code().map(|code| code as u8) {
             Some(NO_MORE_JOBS) => ExitCode::SUCCESS,
@@ -113,6 +115,7 @@ impl Prepared {
         let ((compiler, jobs), (broker, stop_guard)) = (mpsc::channel(), Broker::new());
         thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
             let _until_it_panics = stop_guard;
+            position::catch_crashes();
             let confined = sandbox::confine_compiler(mode);
             let Ok((job, payload)) = jobs.recv() else { return };
             let (header, payload) = match confined {

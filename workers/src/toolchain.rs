@@ -137,7 +137,7 @@ impl Tool {
             folder.join(output),
             folder.to_owned(),
         );
-        broker::call(move || {
+        let run = move || {
             fs::write(folder.join(name), input)?;
             let (accepted, printed) = self.run(&arguments, &folder)?;
             let made = if accepted {
@@ -146,7 +146,8 @@ impl Tool {
                 Vec::new()
             };
             Ok((accepted, printed, made))
-        })
+        };
+        crate::inspect::phase(self.name(), || broker::call(run))
     }
 
     /// With an empty environment.

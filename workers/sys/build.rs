@@ -41,6 +41,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .files([
             "shim/atomics.cpp",
             "shim/definitions.cpp",
+            "shim/inspect.cpp",
             "shim/lanes.cpp",
             "shim/llvm.cpp",
             "shim/mlir.cpp",

@@ -120,7 +120,7 @@ async fn hold(
             () = sleep(grant.renewal_period) => revision = table.renew(&name, revision).await.unwrap_or(revision),
         }
     };
-    table.release(&name, revision, Ending::write(failure.map_or(Ok(Outcome::Joined), Err))).await;
+    table.release(&name, revision, Ending::write(failure.map_or(Ok(Outcome::Joined.into()), Err))).await;
 }
 
 async fn wait(

@@ -28,5 +28,5 @@ pub use limit::{Limit, Place};
 pub use membership::Offer;
 pub use memoize::{Made, Memoized, Memoizer, Value};
 pub use nats::NatsConfig;
-pub use queue::{Job, JobEnd, JobRunner, Slot};
+pub use queue::{Finished, Job, JobEnd, JobRunner, Slot};
 pub use turns::{Turn, Turns};

@@ -19,7 +19,7 @@
 //!
 //! No message carries an entry: those come from the shared store alone, so a message that is lost, repeated or late costs only time.
 
-use crate::queue::Lane;
+use crate::queue::{Finished, Lane};
 use bytes::Bytes;
 use kiln_proto::{Failure, Fault, Key, Scope, v1, worker};
 use kiln_store::EntryId;
@@ -101,12 +101,16 @@ pub struct Ending {
     summary: String,
     #[prost(message, repeated, tag = "4")]
     messages: Vec<worker::Message>,
+    #[prost(bytes = "bytes", tag = "50")]
+    detail: Bytes,
 }
 
 impl Ending {
-    pub fn write(result: Result<v1::Outcome, Failure>) -> Bytes {
+    pub fn write(result: Result<Finished, Failure>) -> Bytes {
         encode(&match result {
-            Ok(outcome) => Ending { outcome: outcome.into(), ..Default::default() },
+            Ok(Finished { outcome, detail }) => {
+                Ending { outcome: outcome.into(), detail, ..Default::default() }
+            }
             Err(Failure { fault, summary, messages, .. }) => {
                 let mut room = MAX_FAILURE_BYTES;
                 let fit = |mut message: worker::Message| {
@@ -117,18 +121,19 @@ impl Ending {
                     Some(message)
                 };
                 let messages = messages.into_iter().map_while(fit).collect();
-                let mut ending = Ending { fault: fault.name().into(), summary, messages, outcome: 0 };
+                let mut ending =
+                    Ending { fault: fault.name().into(), summary, messages, ..Default::default() };
                 shorten(&mut ending.summary);
                 ending
             }
         })
     }
 
-    pub fn read(payload: &[u8]) -> Result<v1::Outcome, Failure> {
+    pub fn read(payload: &[u8]) -> Result<Finished, Failure> {
         let ending = Ending::decode(payload)
             .map_err(|_| Failure::new(Fault::Service, "another node's answer cannot be read"))?;
         if ending.fault.is_empty() {
-            return Ok(ending.outcome());
+            return Ok(Finished { outcome: ending.outcome(), detail: ending.detail });
         }
         let failure = Failure::with_messages(Fault::named(&ending.fault), ending.summary, ending.messages);
         // A node reports a limit only where it knows of none that has a higher one.

@@ -194,7 +194,8 @@ impl Compiler {
                 return Err(Failure::new(Fault::Unavailable, why));
             }
         };
-        Ok(Plan { recipe: recipe.clone(), toolchain, tools, source: Source::default(), work: Arc::default() })
+        let (source, work, watch) = Default::default();
+        Ok(Plan { recipe: recipe.clone(), toolchain, tools, source, work, watch })
     }
 
     pub(crate) async fn is_outdated(&self, plan: &Plan) -> bool {

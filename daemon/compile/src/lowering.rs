@@ -7,7 +7,7 @@ use crate::{
     progress::Progress,
     spans,
     splitter::Splitter,
-    workers::{Claim, Done, Part},
+    workers::{Claim, Done, Part, doing},
 };
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use kiln_cluster::{Made, Memoized};
@@ -151,7 +151,7 @@ impl Lowering {
             {
                 let form = forms.take(unit.size, Spool::new(scratch)).await?.finish();
                 pieces.making.units.push(plan.recipe.unit_key(form.digest, &plan.toolchain));
-                let lowered = self.unit(&plan, form, &schedule.0);
+                let lowered = self.unit(self.watching(&plan, index, unit), form, &schedule.0);
                 let span = tracing::info_span!(
                     target: "trace::stage",
                     "unit",
@@ -178,7 +178,7 @@ impl Lowering {
                     // The limit holds for the module, however it is cut, since the next try has less to do.
                     let may_stop = self.cache_of.is_some() && (waiting.len() > 0 || running.len() > at_once);
                     if may_stop && pieces.making.time > compiler.workers.limits.time() {
-                        return Err(compiler.workers.timed_out(Step::Lower));
+                        return Err(compiler.workers.timed_out(doing(Step::Lower)));
                     }
                 }
                 Err(failure) => {
@@ -204,15 +204,23 @@ impl Lowering {
         earliest.map_or(Ok(pieces), |(_, failure)| Err(failure))
     }
 
+    /// The plan for one unit: that of all, unless the compile is inspected.
+    fn watching(&self, plan: &Arc<Plan>, index: usize, unit: &worker::Unit) -> Arc<Plan> {
+        match &self.plan.watch {
+            Some(watch) => Arc::new(Plan { watch: Some(watch.of_unit(index, unit)), ..Plan::clone(plan) }),
+            None => plan.clone(),
+        }
+    }
+
     async fn unit(
         &self,
-        plan: &Arc<Plan>,
+        plan: Arc<Plan>,
         form: Body,
         schedule: &Arc<Schedule>,
     ) -> Result<Memoized<Artifact>, Failure> {
         let Some(who) = &self.cache_of else {
             let _turn = schedule.turns.acquire().await;
-            return Ok(self.compiler.lower_unit(plan, form, &self.claim).await?.result);
+            return Ok(self.compiler.lower_unit(&plan, form, &self.claim).await?.result);
         };
         let id = plan.unit_id(&who.tenant, form.digest);
         let make = || {

@@ -2,6 +2,7 @@
 
 use crate::{
     artifact::{REQUESTS, UNITS},
+    inspect::Watch,
     source::Source,
     stopwatch::Stopwatch,
     toolchain::Tools,
@@ -11,6 +12,7 @@ use kiln_store::{Body, EntryId, Principal, Tenant};
 use std::sync::Arc;
 
 /// A recipe, and the toolchain that it is keyed with.
+#[derive(Clone)]
 pub struct Plan {
     pub recipe: Recipe,
     pub toolchain: Arc<Toolchain>,
@@ -19,6 +21,8 @@ pub struct Plan {
     pub source: Source,
     /// Runs while a worker of this node has one of the request's jobs.
     pub(crate) work: Arc<Stopwatch>,
+    /// Set where the compile is inspected.
+    pub(crate) watch: Option<Watch>,
 }
 
 impl Plan {

@@ -3,7 +3,8 @@
 use crate::{
     artifact::ARTIFACTS,
     compiler::Compiler,
-    fleet::{CompileJob, CompileOffer, input_key},
+    fleet::{CompileJob, CompileOffer, StoredReport, input_key},
+    inspect,
     plan::{Miss, Plan},
     source::Source,
     spans::{self, TraceContext},
@@ -11,7 +12,7 @@ use crate::{
 };
 use async_trait::async_trait;
 use bytes::Bytes;
-use kiln_cluster::{Fleet, Job, JobEnd, JobRunner, Made, NodeClass, Slot};
+use kiln_cluster::{Finished, Fleet, Job, JobEnd, JobRunner, Made, NodeClass, Slot};
 use kiln_proto::{Failure, Fault, Hasher, Key, Recipe, v1::Outcome};
 use kiln_store::{Entry, EntryId, Principal, ReadError, Tenant, remote::Away};
 use prost::Message;
@@ -66,7 +67,8 @@ impl Runner {
         let plan = Plan { source: Source::of(&job.build), ..self.compiler.plan(&recipe).await? };
         let tenant = &who.tenant;
         let id = if job.is_unit { plan.unit_id(tenant, digest) } else { plan.request_id(tenant, digest) };
-        if plan.tools.is_none() || id.key.to_string() != job.request_key {
+        let key = job.inspection.as_ref().map_or(id.key, |inspection| inspection.keys(&id)[0]);
+        if plan.tools.is_none() || key.to_string() != job.request_key {
             return Err(self.unfit("does not have the job's toolchain"));
         }
         Ok((who, Arc::new(plan), id))
@@ -79,24 +81,27 @@ impl Runner {
         plan: Arc<Plan>,
         id: EntryId,
         slot: Slot,
-    ) -> Result<Outcome, Failure> {
+    ) -> Result<Finished, Failure> {
         let (compiler, store) = (&self.compiler, &self.compiler.store);
         compiler.workers.limits.check_input(job.input_size)?;
-        let input = match self
-            .fleet
-            .shared
-            .bucket
-            .input(input_key(&id), job.input_digest.parse()?, job.input_size)
-            .await
-        {
+        let bucket = &self.fleet.shared.bucket;
+        let key = job.inspection.as_ref().map_or(input_key(&id), |inspection| inspection.keys(&id)[0]);
+        let input = match bucket.input(key, job.input_digest.parse()?, job.input_size).await {
             Ok(input) => input,
             Err(ReadError::Failed(away)) => return Err(away.into()),
             Err(ReadError::Missing | ReadError::Damaged) => {
                 return Err(self.unfit("did not find the module in the shared store"));
             }
         };
-        // The asker holds the key's lease, so this makes the entry on its behalf.
         let miss = Miss { who, plan, id, input };
+        if let Some(inspection) = &job.inspection {
+            let report = inspect::with_own_workers(compiler, &miss, inspection.options, slot.clone()).await?;
+            slot.release();
+            bucket.put_input(inspection.keys(&miss.id)[1], &report).await?;
+            let stored = StoredReport { digest: report.digest.to_string(), size: report.size };
+            return Ok(Finished { outcome: Outcome::Compiled, detail: stored.encode_to_vec().into() });
+        }
+        // The asker holds the key's lease, so this makes the entry on its behalf.
         let built = match job.is_unit {
             true => compiler
                 .lower_unit(&miss.plan, miss.input.clone(), &Claim::of(&miss.who.tenant))
@@ -114,7 +119,7 @@ impl Runner {
         if let Some(entry) = entry {
             let _ = store.put(&miss.id, entry, &miss.who).await;
         }
-        Ok(outcome)
+        Ok(outcome.into())
     }
 
     /// Also gives the alias, unless that is not to be stored.
@@ -164,7 +169,7 @@ impl Runner {
         self.fleet.submit(&job).await.map(Some)
     }
 
-    async fn run_or_pass_on(&self, key: Key, job: CompileJob, slot: Slot) -> Result<Outcome, Failure> {
+    async fn run_or_pass_on(&self, key: Key, job: CompileJob, slot: Slot) -> Result<Finished, Failure> {
         let (who, plan, id) = self.examine(&job).await?;
         let tenant = who.tenant.clone();
         Span::current()
@@ -177,7 +182,7 @@ impl Runner {
         slot.release();
         match self.pass_on(key, job, &tenant, &plan.toolchain.fingerprint, failure.fault).await? {
             None => Err(failure),
-            Some(JobEnd::Done(outcome)) => Ok(outcome),
+            Some(JobEnd::Done(finished)) => Ok(finished),
             Some(JobEnd::Failed(failure)) => Err(failure),
             Some(JobEnd::Lost | JobEnd::Late) => {
                 Err(self.unfit("passed the job on, and heard no more of it"))
@@ -188,12 +193,12 @@ impl Runner {
 
 #[async_trait]
 impl JobRunner for Runner {
-    async fn run(&self, key: Key, payload: Bytes, slot: Slot) -> Result<Outcome, Failure> {
+    async fn run(&self, key: Key, payload: Bytes, slot: Slot) -> Result<Finished, Failure> {
         let job = CompileJob::decode(payload)
             .map_err(|_| self.unfit("is of a release that cannot read the job"))?;
         let span = job.trace.as_ref().map_or_else(Span::none, TraceContext::resume);
         let result = self.run_or_pass_on(key, job, slot).instrument(span.clone()).await;
-        spans::note_outcome(&span, result.as_ref().copied());
+        spans::note_outcome(&span, result.as_ref().map(|finished| finished.outcome));
         result
     }
 }

@@ -56,6 +56,7 @@ fn errors_and_warnings_from_another_node_point_into_the_requesters_file() {
 fn a_job_that_kills_workers_is_given_up_after_three_tries() {
     let (mut fleet, tools) = (Fleet::start(PATIENT), Sandbox::new());
     fleet.set("KILN_NO_CONFINEMENT", "1");
+    fleet.set("TMPDIR", tools.dir());
     fleet.set("KILN_PTXAS", ptxas_after(&tools, modules::PTXAS_THAT_KILLS_ITS_JOB));
     let nodes = fleet.nodes::<2>();
     cubin(&nodes[0], 1).fails(3, "gave up on this module after 3 tries: the compiler crashed");
@@ -67,7 +68,10 @@ fn a_job_that_kills_workers_is_given_up_after_three_tries() {
 fn a_job_that_kills_whole_nodes_is_given_up_before_it_takes_a_fourth() {
     let mut fleet = Fleet::start(SHORT_LEASE);
     let gate = Gate::install(&mut fleet);
-    let (mut nodes, front) = (fleet.nodes::<4>(), fleet.cache_only_node());
+    let (mut nodes, mut front) = (fleet.nodes::<4>(), fleet.cache_only_node());
+    // For the reproducer.
+    let own_folder = front.dir().to_owned();
+    front.set("TMPDIR", own_folder);
     let compile = start_cubin(&front, 1, "");
     for arrival in 1..=3 {
         let victim = gate.runner(arrival, &nodes);

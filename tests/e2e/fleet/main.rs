@@ -11,6 +11,7 @@ mod fair;
 mod fleet;
 mod gate;
 mod groups;
+mod inspect;
 mod limits;
 mod load;
 mod mixed;

@@ -99,6 +99,7 @@ fn features_are_no_part_of_a_label() {
 fn crashes_are_counted() {
     let mut sandbox = Sandbox::new();
     // A confined job cannot be signalled.
+    sandbox.set("TMPDIR", sandbox.dir().to_owned());
     sandbox.set("KILN_PTXAS", sandbox.script("ptxas", modules::PTXAS_THAT_KILLS_ITS_JOB));
     let daemon = monitored_in(sandbox, &["--no-confinement"]);
     compile(&daemon, &modules::ptx(1), "sm_80", &["--emit=cubin"]).fails(3, "crashed");

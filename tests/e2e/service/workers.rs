@@ -80,6 +80,7 @@ fn a_warm_worker_that_is_killed_costs_only_time() {
 fn a_crash_is_its_own_error_and_harms_no_other_request() {
     let mut sandbox = Sandbox::new();
     sandbox.set("KILN_NO_CONFINEMENT", "1");
+    sandbox.set("TMPDIR", sandbox.dir().to_owned());
     sandbox.set("KILN_PTXAS", sandbox.script("ptxas", modules::PTXAS_THAT_KILLS_ITS_JOB));
     let daemon = Daemon::in_sandbox(sandbox, &["--workers", "1"]);
     daemon.write("k.ptx", modules::ptx(1));

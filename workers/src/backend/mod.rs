@@ -13,7 +13,7 @@ pub use cpu::{register_tile, shared_object};
 pub use gpu::{CONSTANT_SPACE, GLOBAL_SPACE, WORKGROUP_SPACE};
 
 use crate::{
-    ir::llvm::Global, job::Request, link::plan::Parts, lower::Input, report::Result, toolchain::Tool,
+    inspect, ir::llvm::Global, job::Request, link::plan::Parts, lower::Input, report::Result, toolchain::Tool,
 };
 use kiln_proto::{Family, Kind, Target, v1::Manifest, worker};
 
@@ -53,7 +53,9 @@ pub fn check(target: &Target) -> Result<()> {
 }
 
 pub fn lower(input: Input, request: &Request) -> Result<Artifact> {
-    backend(request.target.family()).lower(input, request)
+    let family = request.target.family();
+    inspect::input(&input);
+    inspect::phase(&format!("{family}-backend"), || backend(family).lower(input, request))
 }
 
 pub fn can_link(input: &Input, request: &Request) -> bool {

@@ -93,7 +93,7 @@ fn link(
     scratch: &Path,
 ) -> Result<Vec<u8>> {
     let scratch = scratch.to_owned();
-    broker::call(move || {
+    let link = move || {
         env::set_current_dir(scratch)?;
         needed.iter().try_for_each(|name| fs::write(name, empty_library(&inputs.objects[0])))?;
         let files = inputs.write(room.as_ref())?;
@@ -105,7 +105,8 @@ fn link(
             if printed.contains("linked.out") { Failure::toolchain(why) } else { Failure::input(why) }
         })?;
         Ok(fs::read("linked.out")?)
-    })
+    };
+    crate::inspect::phase("lld", || broker::call(link))
 }
 
 impl Objects {

@@ -27,6 +27,7 @@ pub use math::library_name;
 pub use memref::atomic_kind;
 
 use crate::{
+    inspect,
     ir::mlir::{Builder, Module, Op, Type, Value},
     job::Request,
     report::Result,
@@ -42,18 +43,24 @@ pub struct Stage {
 
 pub enum Step {
     Passes(&'static str),
-    Rewrite(fn(&mut Module, &Request) -> Result<()>),
+    /// With what gives the function's path.
+    Rewrite(fn(&mut Module, &Request) -> Result<()>, fn() -> &'static str),
 }
 
 pub const fn passes(needed_by: &'static [&'static str], passes: &'static str) -> Stage {
     Stage { needed_by, step: Step::Passes(passes) }
 }
 
-pub const fn rewrite(
-    needed_by: &'static [&'static str],
-    rewrite: fn(&mut Module, &Request) -> Result<()>,
-) -> Stage {
-    Stage { needed_by, step: Step::Rewrite(rewrite) }
+/// The stage is named after the function, which only its type can tell.
+pub const fn rewrite<F>(needed_by: &'static [&'static str], _function: F) -> Stage
+where
+    F: Fn(&mut Module, &Request) -> Result<()> + Copy,
+{
+    const { assert!(size_of::<F>() == 0, "a rewrite is a function, or a closure that captures nothing") };
+    #[allow(unsafe_code)]
+    // SAFETY: a type without bytes has one value, which the caller has given and which may be copied.
+    let call = |module: &mut Module, request: &Request| unsafe { std::mem::zeroed::<F>() }(module, request);
+    Stage { needed_by, step: Step::Rewrite(call, std::any::type_name::<F>) }
 }
 
 /// What a program needs before it reads its functions: of the ops on tensors, only `tensor`'s and generic ones are left.
@@ -153,7 +160,11 @@ pub fn run(stages: &[Stage], module: &mut Module, request: &Request) -> Result<(
         if present.iter().any(|name| stage.needed_by.iter().any(|prefix| name.starts_with(prefix))) {
             match stage.step {
                 Step::Passes(passes) => module.run(passes)?,
-                Step::Rewrite(rewrite) => rewrite(module, request)?,
+                Step::Rewrite(rewrite, path) => {
+                    let name = inspect::name_of_function(path())
+                        .unwrap_or_else(|| stage.needed_by[0].trim_end_matches('.').into());
+                    inspect::stage(&name, module, |module| rewrite(module, request))?
+                }
             }
             present = contents(module);
         }

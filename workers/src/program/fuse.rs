@@ -8,6 +8,7 @@ use super::{
     expr::{Expr, Fold, Head, at_most, linearize, steps},
     graph::{Block, Buffer, Item, Source, Step, Store, Tensor},
 };
+use crate::inspect::remarks::{self, Kind};
 use std::collections::{HashMap, HashSet};
 
 /// Vulkan devices bind few buffers, and compile time grows faster than a kernel does.
@@ -26,6 +27,8 @@ pub struct Fusion {
     /// The formula in the place of each load that is fused.
     fused: HashMap<Expr, Expr>,
     resolved: HashMap<Expr, Expr>,
+    /// By the output of a dispatch: the tensor whose fold is fused into it.
+    folds: HashMap<Tensor, Tensor>,
     blocks: usize,
 }
 
@@ -38,6 +41,7 @@ struct Use {
 }
 
 struct Dispatch {
+    output: Tensor,
     block: usize,
     has_fold: bool,
     inputs: HashSet<Tensor>,
@@ -56,6 +60,11 @@ impl Fusion {
 
     pub fn is_stored(&self, tensor: Tensor) -> bool {
         self.stored.contains(&tensor)
+    }
+
+    /// The tensor that most of the work for `output` goes to.
+    pub fn heaviest_in(&self, output: Tensor) -> Tensor {
+        self.folds.get(&output).copied().unwrap_or(output)
     }
 
     /// With the fused formulas in it, and reads of buffers for the other loads.
@@ -138,7 +147,7 @@ impl Fusion {
                 {
                     self.need(Item::Tensor(update.base));
                     self.stored.insert(update.result);
-                    self.dispatch(&update.store, number);
+                    self.dispatch(&update.store, update.result, number);
                 }
                 Step::Update(_) => {}
                 Step::Let { value, .. } => self.need(Item::Scalar(*value)),
@@ -177,30 +186,44 @@ impl Fusion {
 
     fn define(&mut self, tensor: Tensor, block: usize) {
         let uses = self.uses.remove(&tensor).unwrap_or_default();
-        if let (Source::Formula { counters, element, buffer: Buffer::UnlessFused }, [only]) =
-            (&tensor.source, &uses[..])
-            && !self.is_stored(tensor)
-            && self.may_fuse(tensor, *element, only, block)
+        let obstacle = match (&tensor.source, &uses[..]) {
+            (Source::Formula { .. }, [_, ..]) if self.is_stored(tensor) => {
+                Some("its whole result is needed besides its use in")
+            }
+            (Source::Formula { element, buffer: Buffer::UnlessFused, .. }, [only]) => {
+                self.obstacle(tensor, *element, only, block)
+            }
+            (Source::Formula { .. }, [_]) => Some("it must be complete before it is read by"),
+            (Source::Formula { .. }, [_, _, ..]) => Some("its result is read more than once, as by"),
+            _ => None,
+        };
+        if let (Source::Formula { .. }, [first, ..]) = (&tensor.source, &uses[..]) {
+            explain(tensor, self.dispatches[first.dispatch].output, obstacle);
+        }
+        if let (Source::Formula { counters, element, .. }, [only], None) =
+            (&tensor.source, &uses[..], obstacle)
         {
             let formula = element.substitute_where(only.load.operands[0], counters, &only.load.operands[1..]);
             let dispatch = &mut self.dispatches[only.dispatch];
             dispatch.inputs.remove(&tensor);
             dispatch.fused += 1;
+            self.folds.extend(element.has.fold.then_some((dispatch.output, tensor)));
             self.fused.insert(only.load, formula);
             self.note_loads(formula, only.dispatch, &only.counters, &mut HashSet::new());
         } else if self.is_stored(tensor) || !uses.is_empty() {
             self.stored.insert(tensor);
-            tensor.store().inspect(|store| self.dispatch(store, block));
+            tensor.store().inspect(|store| self.dispatch(store, tensor, block));
         }
     }
 
-    fn may_fuse(
+    /// Why it may not be fused, in words that lead to the op of that dispatch.
+    fn obstacle(
         &self,
         tensor: Tensor,
         element: Expr,
         Use { load, dispatch, counters }: &Use,
         block: usize,
-    ) -> bool {
+    ) -> Option<&'static str> {
         let dispatch = &self.dispatches[*dispatch];
         let evaluations = steps(counters);
         let repeats_nothing = match (evaluations.as_int(), tensor.count().as_int()) {
@@ -214,15 +237,19 @@ impl Fusion {
         };
         let is_plain = load.operands[0].as_bool() == Some(true)
             && !load.operands[1..].iter().any(|index| index.has.load);
-        dispatch.block == block
-            && repeats_nothing
-            && dispatch.inputs.len() < MAX_INPUTS
-            && dispatch.fused < MAX_FUSED
-            && (!element.has.fold || (is_plain && !dispatch.has_fold))
+        let needs = [
+            (dispatch.block == block, "a loop or a branch lies between it and"),
+            (repeats_nothing, "each element would be computed several times in the kernel of"),
+            (dispatch.inputs.len() < MAX_INPUTS, "there are too many inputs already in the kernel of"),
+            (dispatch.fused < MAX_FUSED, "there are too many ops already in the kernel of"),
+            (!element.has.fold || is_plain, "it reduces, and is read with padding or by computed indices in"),
+            (!element.has.fold || !dispatch.has_fold, "it reduces, and so does the kernel of"),
+        ];
+        needs.into_iter().find(|(holds, _)| !holds).map(|(_, obstacle)| obstacle)
     }
 
-    fn dispatch(&mut self, store: &Store, block: usize) {
-        self.dispatches.push(Dispatch { block, has_fold: false, inputs: HashSet::new(), fused: 0 });
+    fn dispatch(&mut self, store: &Store, output: Tensor, block: usize) {
+        self.dispatches.push(Dispatch { output, block, has_fold: false, inputs: HashSet::new(), fused: 0 });
         let (counters, mut seen) = ([&store.counters[..], &store.colliding].concat(), HashSet::new());
         for expr in store.exprs() {
             self.note_loads(expr, self.dispatches.len() - 1, &counters, &mut seen);
@@ -254,5 +281,16 @@ impl Fusion {
             self.dispatches[dispatch].inputs.insert(tensor);
         }
         expr.operands.iter().for_each(|&operand| self.note_loads(operand, dispatch, counters, seen));
+    }
+}
+
+/// Says whether `tensor` is fused into the dispatch for `output`. The parts of one op are no concern of the user's.
+fn explain(tensor: Tensor, output: Tensor, obstacle: Option<&str>) {
+    if remarks::are_wanted() && tensor.origin.place != output.origin.place {
+        let (kind, what) = match obstacle {
+            Some(obstacle) => (Kind::NotFused, format!("is not fused: {obstacle}")),
+            None => (Kind::Fused, "is fused into the kernel of".into()),
+        };
+        tensor.origin.subject().remark(kind, &what, Some(&output.origin.subject()));
     }
 }

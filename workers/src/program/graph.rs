@@ -5,6 +5,7 @@ use super::{
     expr::{Expr, Head, linearize, next_number, product},
 };
 use crate::{
+    inspect::remarks::Subject,
     ir::mlir::{Op, Type, Value},
     report::Place,
 };
@@ -245,6 +246,10 @@ impl Store {
 impl Origin {
     pub fn of(op: Op) -> Origin {
         Origin { place: op.place(), name: op.location().original_op().map_or(op.name(), |name| name.leak()) }
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject { name: self.name.into(), place: self.place.clone() }
     }
 }
 

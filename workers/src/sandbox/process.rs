@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use crate::inspect::position::{self, Position};
 use kiln_proto::worker::EXIT_OUT_OF_MEMORY;
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions};
 use std::{
@@ -21,6 +22,7 @@ use std::{
 pub struct Fork {
     pid: Pid,
     socket: UnixStream,
+    pub position: Position,
 }
 
 impl Fork {
@@ -32,7 +34,7 @@ impl Fork {
         prepare: impl FnOnce() -> T,
         child: impl FnOnce(T, UnixStream) -> u8,
     ) -> io::Result<Fork> {
-        let (socket, mut theirs) = UnixStream::pair()?;
+        let ((socket, mut theirs), position) = (UnixStream::pair()?, Position::new()?);
         // SAFETY: with one thread, no lock is held across the fork.
         let pid = unsafe { libc::fork() };
         if pid < 0 {
@@ -40,11 +42,12 @@ impl Fork {
         }
         let Some(pid) = Pid::from_raw(pid) else {
             drop((socket, sibling.take()));
+            position.adopt();
             rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
             let prepared = prepare();
             exit(theirs.read_exact(&mut [0]).map_or(0, |()| child(prepared, theirs)));
         };
-        Ok(Fork { pid, socket })
+        Ok(Fork { pid, socket, position })
     }
 
     pub fn begin(&mut self) -> io::Result<()> {
@@ -53,7 +56,7 @@ impl Fork {
     }
 
     /// Waits until it says that it is done, or ends by itself. If the pipe `replies` loses its reader first,
-    /// the daemon is gone, and its time limit with it: this whole process group is then killed.
+    /// the daemon has given the job up, or is gone with its time limit: this whole process group is then killed.
     ///
     /// A parent-death signal would not do. It follows the daemon's thread, and would miss a job's tools.
     pub fn is_done(&mut self, replies: BorrowedFd) -> io::Result<bool> {
@@ -68,6 +71,11 @@ impl Fork {
             }
         }
         if watched[1].revents != 0 {
+            // As in a crash, it then notes the function that it is in.
+            let _ = rustix::process::kill_process(self.pid, Signal::ABORT);
+            // SAFETY: the array has that entry.
+            unsafe { libc::poll(watched.as_mut_ptr(), 1, position::PATIENCE.as_millis() as i32) };
+            self.position.announce();
             rustix::process::kill_current_process_group(Signal::KILL)?;
         }
         let done = self.socket.read_exact(&mut [0]).is_ok();
@@ -107,6 +115,7 @@ pub fn exit(status: u8) -> ! {
 }
 
 pub extern "C" fn out_of_memory() {
+    position::note_step();
     exit(EXIT_OUT_OF_MEMORY);
 }
 

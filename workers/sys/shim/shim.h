@@ -46,6 +46,17 @@ bool kilnPrintsFaithfully(LLVMModuleRef module);
 
 // `LLVMRunPasses`, which has no way to step in between two passes. Returns whether it knows them all.
 bool kilnRunPasses(LLVMModuleRef module, const char *passes, LLVMTargetMachineRef machine, bool vectorize);
+typedef struct {
+  MlirStringRef pass, name, message, function, file;
+  unsigned line, column;
+  // With neither of the first two, it gives a reason. The third is about the block that it is on.
+  bool isPassed, isMissed, usesVectors;
+} KilnRemark;
+// `kilnRunPasses`, which passes what is said of loops and vectors to `each`, and drops all other diagnostics.
+bool kilnCollectRemarks(LLVMModuleRef module, const char *passes, LLVMTargetMachineRef machine, bool vectorize,
+                        void (*each)(const KilnRemark *, void *), void *data);
+// Lets `kilnCurrentStep` tell which op of which function a pass or a pattern of MLIR's is working on.
+void kilnFollowRewrites(MlirContext context);
 // Freezes each index that is loaded from the stack, as `kilnRunPasses` does before AMD's promotion of arrays.
 void kilnShieldStackIndices(LLVMModuleRef module);
 // Moves the variables that are in the generic address space to this one.

@@ -2,9 +2,10 @@
 
 use crate::{
     Exit,
+    inspect::{InspectFlags, Seen},
     options::OptionFlags,
     outputs::{self, Claims},
-    progress, terminal, usage,
+    progress, reproducer, terminal, usage,
 };
 use bytesize::ByteSize;
 use clap::{ValueHint, value_parser};
@@ -69,6 +70,9 @@ pub struct Args {
 
     #[command(flatten)]
     options: OptionFlags,
+
+    #[command(flatten)]
+    inspect: InspectFlags,
 }
 
 /// One output to make of an input.
@@ -91,6 +95,8 @@ struct Line {
     outcome: &'static str,
     units: u32,
     units_compiled: u32,
+    #[serde(flatten)]
+    seen: Seen,
 }
 
 pub async fn run(client: &Client, args: Args) -> Exit {
@@ -222,12 +228,16 @@ impl Batch<'_> {
 
     async fn compile_job(&self, input: &Path, module: &Module, job: &Job) -> Result<Line, Error> {
         let _request = self.requests.acquire().await;
-        let result = self.compile_to_files(module, job).await;
-        self.show(1, || match &result {
-            Ok(receipt) => {
-                receipt.warnings.iter().for_each(|warning| terminal::report(&module.render(warning)))
+        let mut seen = Seen::default();
+        let result = self.compile_to_files(module, job, &mut seen).await;
+        self.show(1, || {
+            seen.report(module, self.title(module, job));
+            match &result {
+                Ok(receipt) => {
+                    receipt.warnings.iter().for_each(|warning| terminal::report(&module.render(warning)))
+                }
+                Err(error) => self.report_failure(module, job, error),
             }
-            Err(error) => self.report_failure(module, job, error),
         });
         let Receipt { manifest, outcome, units, units_compiled, .. } = result?;
         let v1::Manifest { target, kind, key, digest, size, .. } = manifest;
@@ -237,10 +247,11 @@ impl Batch<'_> {
             _ => "compiled",
         };
         let (input, output) = (input.to_string_lossy().into(), job.output.to_string_lossy().into());
-        Ok(Line { input, target, kind, output, key, digest, size, outcome, units, units_compiled })
+        Ok(Line { input, target, kind, output, key, digest, size, outcome, units, units_compiled, seen })
     }
 
-    async fn compile_to_files(&self, module: &Module, job: &Job) -> Result<Receipt, Error> {
+    /// `seen` is filled in even where the compile fails.
+    async fn compile_to_files(&self, module: &Module, job: &Job, seen: &mut Seen) -> Result<Receipt, Error> {
         let mut output = outputs::open(&job.output)?;
         let mut manifest = self.args.manifest.as_deref().map(outputs::open).transpose()?;
         let mut header = self.args.header.as_deref().map(outputs::open).transpose()?;
@@ -248,10 +259,15 @@ impl Batch<'_> {
         (request.kind, request.options, request.command) =
             (job.kind, self.args.options.to_options(), self.command);
 
-        let receipt = tokio::select! {
-            receipt = self.client.compile_into(&request, &mut output) => receipt?,
+        let compiled = tokio::select! {
+            compiled = self.client.compile_into(&request, &mut output) => compiled,
             never = progress::show_units(self.client, &request), if self.shows_units => match never {},
         };
+        let compiled = compiled.map_err(|error| reproducer::leave(&request, error));
+        let in_batch = self.args.out_dir.as_ref().map(|_| job.output.as_path());
+        // Boxed, to keep the future of a hit small.
+        *seen = Box::pin(self.args.inspect.inspect(self.client, &request, &compiled, in_batch)).await?;
+        let receipt = compiled?;
         if self.args.check {
             crate::check::against_fresh(self.client, &request, &receipt.manifest).await?;
         }
@@ -266,14 +282,18 @@ impl Batch<'_> {
         Ok(receipt)
     }
 
+    /// What tells a job's messages from those of others, if there are any.
+    fn title(&self, module: &Module, job: &Job) -> Option<String> {
+        (!self.is_single).then(|| format!("{} for {}", module.name(), job.target))
+    }
+
     fn report_failure(&self, module: &Module, job: &Job, error: &Error) {
         // Only an input's own faults are at a place in it.
         let about_input = error.fault == Fault::Input && !error.diagnostics.is_empty();
         if about_input {
             error.diagnostics.iter().for_each(|diagnostic| terminal::report(&module.render(diagnostic)));
         }
-        let which =
-            if self.is_single { String::new() } else { format!("{} for {}: ", module.name(), job.target) };
+        let which = self.title(module, job).map(|title| title + ": ").unwrap_or_default();
         if error.fault == Fault::Unavailable || (about_input && self.is_single) {
             return;
         }

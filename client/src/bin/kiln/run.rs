@@ -204,7 +204,8 @@ async fn compile(
     }
     let report =
         |all: &[v1::Diagnostic]| all.iter().for_each(|one| terminal::report(&request.module.render(one)));
-    let mut compiled = client.compile(&request).await;
+    let mut compiled =
+        client.compile(&request).await.map_err(|error| crate::reproducer::leave(&request, error));
     if compiled.as_ref().is_err_and(|error| error.fault == Fault::Input)
         && !request.options.workgroup_size.is_empty()
     {
@@ -216,7 +217,8 @@ async fn compile(
     let needs_runtime =
         |manifest| request.kind != Kind::Program && Program::needs_runtime(manifest, args.entry.as_deref());
     if compiled.as_ref().is_ok_and(|(receipt, _)| needs_runtime(&receipt.manifest)) {
-        compiled = client.compile(&as_program).await;
+        compiled =
+            client.compile(&as_program).await.map_err(|error| crate::reproducer::leave(&as_program, error));
     }
     match compiled {
         Ok((receipt, artifact)) => {

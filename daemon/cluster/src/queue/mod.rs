@@ -8,4 +8,4 @@ pub use lanes::Lane;
 #[cfg(test)]
 pub use lanes::{CallsHeard, CallsMade};
 pub use pull::{JobRunner, Puller, Slot};
-pub use submit::{Job, JobEnd, Submitter};
+pub use submit::{Finished, Job, JobEnd, Submitter};

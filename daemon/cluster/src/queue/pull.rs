@@ -1,6 +1,9 @@
 //! Taking jobs from the queues, one for each free worker, and running them.
 
-use super::lanes::{CallsHeard, Lane};
+use super::{
+    Finished,
+    lanes::{CallsHeard, Lane},
+};
 use crate::{
     membership::Offer,
     nats::{Nats, Session},
@@ -14,7 +17,7 @@ use async_nats::jetstream::{
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
-use kiln_proto::{Failure, Fault, Key, v1::Outcome};
+use kiln_proto::{Failure, Fault, Key};
 use kiln_store::{Counter, Tenant, remote::Away};
 use prost::Message as _;
 use std::{
@@ -40,7 +43,7 @@ const MAX_WAITING_PULLS: i64 = 65536;
 
 #[async_trait]
 pub trait JobRunner: Send + Sync {
-    async fn run(&self, key: Key, payload: Bytes, slot: Slot) -> Result<Outcome, Failure>;
+    async fn run(&self, key: Key, payload: Bytes, slot: Slot) -> Result<Finished, Failure>;
 }
 
 /// A pulled job's hold on one of this node's workers. While all are held, the node pulls no more. Any clone can give

@@ -33,8 +33,21 @@ pub struct Job<'a> {
     pub deadline: Instant,
 }
 
+#[derive(Debug)]
+pub struct Finished {
+    pub outcome: Outcome,
+    /// A few bytes for whoever queued the job.
+    pub detail: Bytes,
+}
+
+impl From<Outcome> for Finished {
+    fn from(outcome: Outcome) -> Finished {
+        Finished { outcome, detail: Bytes::new() }
+    }
+}
+
 pub enum JobEnd {
-    Done(Outcome),
+    Done(Finished),
     Failed(Failure),
     /// It is no longer queued, and no word of it came.
     Lost,

@@ -2,7 +2,7 @@
 
 use super::{
     choice::Choice,
-    wire::{CompileJob, CompileOffer, input_key},
+    wire::{CompileJob, CompileOffer, Inspection, StoredReport, input_key},
 };
 use crate::{
     artifact::UNITS,
@@ -12,12 +12,17 @@ use crate::{
 use futures_util::future::join_all;
 use kiln_cluster::{Fleet, Job, JobEnd, Memoized, NodeClass, Value};
 use kiln_proto::{
-    Failure, Family, Kind, Scope,
-    v1::{self, Outcome},
+    Failure, Family, Key, Kind, Scope,
+    v1::{self, InspectOptions, Outcome},
 };
-use kiln_store::{StateFile, Store, Tenant, remote::Away};
+use kiln_store::{Body, ReadError, StateFile, Store, Tenant, remote::Away};
 use prost::Message;
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+    time::Duration,
+};
 use tokio::time::{Instant, sleep};
 
 /// How often a job is queued, where it is lost or its result does not arrive whole.
@@ -95,25 +100,14 @@ impl Delegator {
     #[tracing::instrument(target = "trace::stage", skip_all, fields(otel.kind = "producer"))]
     pub(crate) async fn delegate<T: Value>(&self, miss: &Miss) -> Result<Memoized<T>, Failure> {
         let deadline = Instant::now() + self.fleet.patience;
-        let mut job = CompileJob {
-            request_key: miss.id.key.to_string(),
-            build: v1::Build { source: Some(miss.plan.source.to_message()), ..miss.plan.recipe.to_build() },
-            input_digest: miss.input.digest.to_string(),
-            input_size: miss.input.size,
-            tenant: miss.who.tenant.to_string(),
-            writer: miss.who.name.clone(),
-            also_reads: miss.who.also_reads.iter().map(Tenant::to_string).collect(),
-            is_unit: miss.id.space == UNITS,
-            ..Default::default()
-        };
-        let mut trouble = String::new();
+        let (mut job, mut trouble) = (job_for(miss), String::new());
         for _ in 0..ROUNDS {
-            let ended = self.round(miss, &job, deadline).await;
+            let ended = self.round(miss, &job, input_key(&miss.id), deadline).await;
             // The round may have found that the fleet has moved on to another toolchain.
             let classes = self.fleet.classes().borrow().clone();
             self.choice.update(&classes).await;
             let outcome = match ended? {
-                JobEnd::Done(outcome) => outcome,
+                JobEnd::Done(finished) => finished.outcome,
                 JobEnd::Lost => Outcome::Joined,
                 JobEnd::Failed(failure) if failure.scope == Scope::Fleet => return Err(failure),
                 JobEnd::Failed(failure) => {
@@ -121,8 +115,7 @@ impl Delegator {
                     continue;
                 }
                 JobEnd::Late => {
-                    let seconds = self.fleet.patience.as_secs_f64();
-                    trouble = format!("no node has done the job in {seconds} s (kilnd --fleet-wait)");
+                    trouble = self.lateness();
                     break;
                 }
             };
@@ -135,7 +128,45 @@ impl Delegator {
         Err(Away(trouble).into())
     }
 
-    async fn round(&self, miss: &Miss, job: &CompileJob, deadline: Instant) -> Result<JobEnd, Away> {
+    /// Has whichever node is free inspect a compile, and fetches its report. The client tries again where this fails.
+    pub(crate) async fn inspect(&self, miss: &Miss, options: InspectOptions) -> Result<Body, Failure> {
+        let inspection = Inspection { options, nonce: RandomState::new().hash_one(()) };
+        let ([key, report_key], bucket) = (inspection.keys(&miss.id), &self.fleet.shared.bucket);
+        let job = CompileJob { request_key: key.to_string(), inspection: Some(inspection), ..job_for(miss) };
+        let fetch = async {
+            let missing = || Away("the report did not arrive in the shared store".into());
+            let stored = match self.round(miss, &job, key, Instant::now() + self.fleet.patience).await? {
+                JobEnd::Done(finished) => StoredReport::decode(finished.detail).map_err(|_| missing())?,
+                JobEnd::Failed(failure) => {
+                    let summary = format!("another node could not inspect the compile: {}", failure.summary);
+                    return Err(Failure { summary, ..failure });
+                }
+                JobEnd::Lost => return Err(missing().into()),
+                JobEnd::Late => return Err(Away(self.lateness()).into()),
+            };
+            let digest = stored.digest.parse().map_err(|_| missing())?;
+            bucket.input(report_key, digest, stored.size).await.map_err(|error| match error {
+                ReadError::Failed(away) => away.into(),
+                _ => missing().into(),
+            })
+        };
+        let report = fetch.await;
+        let _ = bucket.remove_input(report_key).await;
+        report
+    }
+
+    fn lateness(&self) -> String {
+        format!("no node has done the job in {} s (kilnd --fleet-wait)", self.fleet.patience.as_secs_f64())
+    }
+
+    /// `key` names the job, and its module in the shared store.
+    async fn round(
+        &self,
+        miss: &Miss,
+        job: &CompileJob,
+        key: Key,
+        deadline: Instant,
+    ) -> Result<JobEnd, Away> {
         let (family, fingerprint) = (miss.plan.recipe.target.family(), &miss.plan.toolchain.fingerprint);
         let tenant = &miss.who.tenant;
         let require_nodes = &|classes: &[NodeClass]| {
@@ -151,8 +182,7 @@ impl Delegator {
                 .then_some(())
                 .ok_or_else(missing)
         };
-        let (key, bucket) = (input_key(&miss.id), &self.fleet.shared.bucket);
-        let payload = Default::default();
+        let (bucket, payload) = (&self.fleet.shared.bucket, Default::default());
         let mut queued = Job { queue: fingerprint, tenant, key, payload, require_nodes, deadline };
         self.fleet.check_for_nodes(&queued).await?;
         bucket.put_input(key, &miss.input).await?;
@@ -162,5 +192,19 @@ impl Delegator {
         // The collector would in the end, but a user's module need not lie there till then.
         let _ = bucket.remove_input(key).await;
         ended
+    }
+}
+
+fn job_for(miss: &Miss) -> CompileJob {
+    CompileJob {
+        request_key: miss.id.key.to_string(),
+        build: v1::Build { source: Some(miss.plan.source.to_message()), ..miss.plan.recipe.to_build() },
+        input_digest: miss.input.digest.to_string(),
+        input_size: miss.input.size,
+        tenant: miss.who.tenant.to_string(),
+        writer: miss.who.name.clone(),
+        also_reads: miss.who.also_reads.iter().map(Tenant::to_string).collect(),
+        is_unit: miss.id.space == UNITS,
+        ..Default::default()
     }
 }

@@ -5,4 +5,4 @@ mod delegate;
 mod wire;
 
 pub use delegate::Delegator;
-pub use wire::{CompileJob, CompileOffer, input_key, toolset_of};
+pub use wire::{CompileJob, CompileOffer, StoredReport, input_key, toolset_of};

@@ -44,6 +44,42 @@ pub struct CompileJob {
     pub also_reads: Vec<String>,
     #[prost(message, optional, tag = "12")]
     pub trace: Option<TraceContext>,
+    #[prost(message, optional, tag = "50")]
+    pub inspection: Option<Inspection>,
+}
+
+/// Makes a job one to inspect the compile. The node leaves its report among the inputs, and the job's end has a
+/// [`StoredReport`].
+#[derive(Clone, Message)]
+pub struct Inspection {
+    #[prost(message, required, tag = "1")]
+    pub options: v1::InspectOptions,
+    /// Random, so that no two callers share a job or a report.
+    #[prost(fixed64, tag = "2")]
+    pub nonce: u64,
+}
+
+#[derive(Message)]
+pub struct StoredReport {
+    #[prost(string, tag = "1")]
+    pub digest: String,
+    #[prost(uint64, tag = "2")]
+    pub size: u64,
+}
+
+impl Inspection {
+    /// The key of the job and its module, and the key of its report. The first is also the job's `request_key`, so a
+    /// node that knows no inspections refuses the job.
+    pub fn keys(&self, request: &EntryId) -> [Key; 2] {
+        ["module", "report"].map(|role| {
+            let digest = Hasher::default()
+                .field(role)
+                .field(request.to_string())
+                .field(self.nonce.to_le_bytes())
+                .digest();
+            Key::from_bytes(*digest.as_bytes())
+        })
+    }
 }
 
 impl CompileJob {

@@ -21,6 +21,7 @@ pub struct Toolchains {
 }
 
 /// The tools behind one output kind of one family.
+#[derive(Clone)]
 pub struct Tools {
     snapshot: Arc<Snapshot>,
     output: (Family, Kind),

@@ -8,6 +8,7 @@ mod process;
 
 pub(crate) use claim::Claim;
 pub use limits::Limits;
+pub(crate) use pool::doing;
 pub use pool::{Done, Pool};
 pub use process::MAX_RESULT_BYTES;
 pub(crate) use process::Part;

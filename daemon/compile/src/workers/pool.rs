@@ -6,7 +6,11 @@ use super::{
     limits::Limits,
     process::{Broken, MAX_RESULT_BYTES, Part, Worker},
 };
-use crate::{plan::Plan, toolchain::Tools};
+use crate::{
+    inspect::{JobLog, Watch},
+    plan::Plan,
+    toolchain::Tools,
+};
 use bytesize::ByteSize;
 use kiln_cluster::Turns;
 use kiln_proto::{
@@ -137,13 +141,17 @@ impl Pool {
 
         let _span = info_span!(target: "trace::stage", "step", otel.name = span_name(step));
         let was_warm = reserved.worker.is_some();
-        let mut done = self.attempt_with_room(&mut reserved, &mut job, tools, input).await;
+        let mut watched = plan.watch.as_ref().map(|watch| (watch, None));
+        let mut done = self.attempt_with_room(&mut reserved, &mut job, tools, input, &mut watched).await;
         // Something may have killed it while it was idle; only a new worker's death is the job's.
         if was_warm
             && reserved.worker.is_none()
             && done.as_ref().is_err_and(|failure| failure.fault == Fault::Crash)
         {
-            done = self.attempt_with_room(&mut reserved, &mut job, tools, input).await;
+            done = self.attempt_with_room(&mut reserved, &mut job, tools, input, &mut watched).await;
+        }
+        if let Some((watch, Some(log))) = watched {
+            watch.record(log).await?;
         }
         if let Err(Failure {
             fault: fault @ (Fault::Crash | Fault::Timeout | Fault::OutOfMemory),
@@ -180,18 +188,23 @@ impl Pool {
         Reservation { state: &self.state, worker }
     }
 
-    /// Moves on to the next place for scratch files each time that the job fills one.
+    /// Moves on to the next place for scratch files each time that the job fills one. `watched` is left with the log of
+    /// the last attempt.
     async fn attempt_with_room(
         &self,
         reserved: &mut Reservation<'_>,
         job: &mut Job,
         tools: &Tools,
         input: &[Part],
+        watched: &mut Option<(&Watch, Option<JobLog>)>,
     ) -> Result<Done, Failure> {
         let make = |place: &Path| tempfile::Builder::new().prefix("kiln-job").tempdir_in(place);
         let (mut folder, mut place) = self.scratch.make(0, 0, make)?;
         loop {
             job.scratch = folder.path().to_string_lossy().into();
+            if let Some((watch, log)) = watched {
+                *log = Some(watch.begin(job)?);
+            }
             match self.attempt(reserved, job, tools, input).await {
                 Err(failure) if lacked_space(&failure, folder.path()) => {
                     drop(folder);
@@ -227,28 +240,27 @@ impl Pool {
                 Ok(Done { reply: accepted(reply)?, payload, elapsed: start.elapsed() })
             }
             Err(broken) => {
-                worker.stop().await;
-                Err(self.explain(broken, job.step()))
+                let position = worker.give_up(&broken).await.map(|position| format!(", {position}"));
+                Err(self.explain(broken, &format!("{}{}", doing(job.step()), position.unwrap_or_default())))
             }
         }
     }
 
-    pub(crate) fn timed_out(&self, step: Step) -> Failure {
+    pub(crate) fn timed_out(&self, doing: &str) -> Failure {
         let seconds = self.limits.time().as_secs_f64();
-        let summary = format!("the compiler passed its time limit of {seconds} s while {}", doing(step));
+        let summary = format!("the compiler passed its time limit of {seconds} s while {doing}");
         Failure::new(Fault::Timeout, summary + " (kilnd --job-timeout)")
     }
 
-    fn explain(&self, broken: Broken, step: Step) -> Failure {
-        let doing = doing(step);
+    fn explain(&self, broken: Broken, doing: &str) -> Failure {
         match broken {
-            Broken::TimedOut => self.timed_out(step),
+            Broken::TimedOut => self.timed_out(doing),
             Broken::Died { status: Some(status), .. } if status.code() == Some(EXIT_OUT_OF_MEMORY.into()) => {
                 let limit = self.limits.memory().map_or("none".into(), |bytes| ByteSize(bytes).to_string());
                 let summary = format!("the compiler ran out of memory while {doing}; its limit is {limit}");
                 Failure::new(Fault::OutOfMemory, summary + " (kilnd --job-memory)")
             }
-            Broken::Died { status, stderr } => {
+            Broken::Died { status, stderr, .. } => {
                 let how = status.map_or("it stopped answering".into(), |status| status.to_string());
                 let summary =
                     format!("the compiler crashed while {doing} ({how}); nothing was cached\n{stderr}");
@@ -293,7 +305,7 @@ fn span_name(step: Step) -> &'static str {
     }
 }
 
-fn doing(step: Step) -> &'static str {
+pub(crate) fn doing(step: Step) -> &'static str {
     match step {
         Step::Canonicalize | Step::Join | Step::Outline => "reading the module",
         Step::Lower | Step::LowerUnit | Step::Link => "lowering the module",

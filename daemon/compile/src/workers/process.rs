@@ -5,7 +5,7 @@ use bytes::Bytes;
 use futures_util::{TryFutureExt, TryStreamExt};
 use kiln_proto::{
     CHUNK_BYTES,
-    worker::{self, Confinement, Job, PREFIX_LENGTH, Reply},
+    worker::{self, Confinement, Job, POSITION_PREFIX, PREFIX_LENGTH, Reply},
 };
 use kiln_store::{Body, Scratch, Spool};
 use prost::Message;
@@ -26,11 +26,16 @@ const STDERR_TAIL_BYTES: usize = 1500;
 /// How long a worker whose pipes have closed may take to exit.
 const EXIT_PATIENCE: Duration = Duration::from_secs(10);
 
+/// How long a worker may take to say where a job is that has passed its time limit. It gives the job a second.
+const POSITION_PATIENCE: Duration = Duration::from_secs(2);
+
 /// Why a job gave no reply. The worker is of no more use after any of these.
 pub enum Broken {
     Died {
         status: Option<ExitStatus>,
         stderr: String,
+        /// Such as "in the stage `parse`".
+        position: Option<String>,
     },
     TimedOut,
     TooLarge {
@@ -55,12 +60,16 @@ impl From<Body> for Part {
 pub struct Worker {
     /// The snapshot of the tools that it was started under.
     pub generation: u64,
+    /// First, so that it is killed before the child can be reaped.
+    group: Group,
     child: Child,
     stdin: ChildStdin,
     stdout: ChildStdout,
     stderr: ChildStderr,
-    group: Option<Pid>,
 }
+
+/// A worker's process group, which is killed when this is dropped.
+struct Group(Option<Pid>);
 
 impl Worker {
     pub fn start(program: &Path, confinement: Confinement, generation: u64) -> io::Result<Worker> {
@@ -71,7 +80,7 @@ impl Worker {
             return Err(io::Error::other("it has no pipes"));
         };
         tracing::debug!(pid = child.id(), "started a worker");
-        let group = child.id().and_then(|pid| Pid::from_raw(pid as i32));
+        let group = Group(child.id().and_then(|pid| Pid::from_raw(pid as i32)));
         Ok(Worker { generation, child, stdin, stdout, stderr, group })
     }
 
@@ -95,11 +104,7 @@ impl Worker {
             send(&mut self.stdin, job, input).await?;
             let (reply, payload) = receive(&mut self.stdout, scratch, max_artifact).await?;
             // Otherwise an earlier job wrote it.
-            if reply.scratch == job.scratch {
-                Ok((reply, payload))
-            } else {
-                Err(Broken::Died { status: None, stderr: String::new() })
-            }
+            if reply.scratch == job.scratch { Ok((reply, payload)) } else { Err(died(())) }
         };
         let result = tokio::select! {
             result = timeout(limit, exchange) => result.unwrap_or(Err(Broken::TimedOut)),
@@ -111,7 +116,8 @@ impl Worker {
             never = follow(&mut self.stderr, &mut tail) => match never {},
         };
         self.drain_stderr(&mut tail);
-        Err(Broken::Died { status, stderr: String::from_utf8_lossy(&tail).trim().into() })
+        let (stderr, position) = split_position(&tail);
+        Err(Broken::Died { status, stderr, position })
     }
 
     fn drain_stderr(&self, tail: &mut Vec<u8>) {
@@ -124,25 +130,48 @@ impl Worker {
 
     /// Kills it and waits for it, so that it is gone when the daemon is.
     pub async fn stop(mut self) {
-        self.kill();
+        drop(self.group);
         let _ = self.child.wait().await;
     }
 
-    fn kill(&mut self) {
-        if let Some(group) = self.group.take() {
+    /// Stops it after a job that gave no reply, and tells where that job was.
+    pub async fn give_up(self, broken: &Broken) -> Option<String> {
+        let Worker { mut child, stdout, mut stderr, group, .. } = self;
+        let position = match broken {
+            Broken::Died { position, .. } => position.clone(),
+            Broken::TimedOut => {
+                // At that the worker says it, and kills its group.
+                drop(stdout);
+                let mut tail = Vec::new();
+                let _ = timeout(POSITION_PATIENCE, read_tail(&mut stderr, &mut tail)).await;
+                split_position(&tail).1
+            }
+            _ => None,
+        };
+        drop(group);
+        let _ = child.wait().await;
+        position
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(group) = self.0 {
             let _ = kill_process_group(group, Signal::KILL);
         }
     }
 }
 
-impl Drop for Worker {
-    fn drop(&mut self) {
-        self.kill();
-    }
+fn died<Why>(_: Why) -> Broken {
+    Broken::Died { status: None, stderr: String::new(), position: None }
 }
 
-fn died(_: impl std::error::Error) -> Broken {
-    Broken::Died { status: None, stderr: String::new() }
+/// What a worker has printed, apart from where it says that its job was; and that.
+fn split_position(tail: &[u8]) -> (String, Option<String>) {
+    let tail = String::from_utf8_lossy(tail);
+    let Some((before, rest)) = tail.rsplit_once(POSITION_PREFIX) else { return (tail.trim().into(), None) };
+    let (position, after) = rest.split_once('\n').unwrap_or((rest, ""));
+    (format!("{}\n{after}", before.trim_end()).trim().into(), Some(position.into()))
 }
 
 async fn send(pipe: &mut ChildStdin, job: &Job, input: &[Part]) -> Result<(), Broken> {
@@ -194,11 +223,15 @@ async fn next_chunk(pipe: &mut ChildStdout, left: u64) -> Result<Bytes, Broken> 
 
 /// Keeps the pipe empty, so that a talkative job does not block.
 async fn follow(pipe: &mut ChildStderr, tail: &mut Vec<u8>) -> std::convert::Infallible {
+    read_tail(pipe, tail).await;
+    std::future::pending().await
+}
+
+async fn read_tail(pipe: &mut ChildStderr, tail: &mut Vec<u8>) {
     let mut buffer = vec![0; 4096];
     while let Ok(length @ 1..) = pipe.read(&mut buffer).await {
         keep_tail(tail, &buffer[..length]);
     }
-    std::future::pending().await
 }
 
 fn keep_tail(tail: &mut Vec<u8>, more: &[u8]) {

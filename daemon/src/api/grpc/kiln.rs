@@ -8,11 +8,12 @@ use super::{
     uploads,
 };
 use crate::{inventory::unknown, spaces};
+use futures_util::StreamExt;
 use kiln_cluster::Memoized;
 use kiln_compile::Source;
 use kiln_proto::{Digest, Failure, Fault, Recipe, local::SETUP_HEADER, v1::*};
 use kiln_store::{Body, Reach};
-use std::sync::Arc;
+use std::{convert::identity, sync::Arc};
 use tonic::{Request, Response, Status, Streaming};
 
 pub struct KilnService(pub Arc<Calls>, pub CacheUrls);
@@ -37,16 +38,18 @@ impl KilnService {
         self.0.node.compiler.workers.limits.check_input(size)
     }
 
-    async fn receive(
+    /// `piece_of` takes the piece of an upload out of each message.
+    async fn receive<T>(
         &self,
         call: &Call,
-        mut upload: Streaming<UploadRequest>,
+        mut upload: Streaming<T>,
+        mut piece_of: impl FnMut(T) -> UploadRequest,
     ) -> Result<(Recipe, Source, Body), Failure> {
         let _place = self.0.node.queue.enter(&call.who().tenant)?;
-        let mut first = self.0.stalls.next_piece(&mut upload).await?.unwrap_or_default();
+        let mut first = self.0.stalls.next_piece(&mut upload).await?.map(&mut piece_of).unwrap_or_default();
         let ((recipe, source), promised) =
             (read_build(first.build.take())?, first.input_digest.parse::<Digest>()?);
-        let input = uploads::join(&self.0, call.who(), first, &mut upload).await?;
+        let input = uploads::join(&self.0, call.who(), first, &mut upload, piece_of).await?;
         if input.digest != promised {
             return Err(Failure::new(Fault::Request, "the upload does not have the digest that it named"));
         }
@@ -65,6 +68,7 @@ impl kiln_server::Kiln for KilnService {
     type LookupStream = Messages<ArtifactResponse>;
     type UploadStream = Messages<ArtifactResponse>;
     type FetchStream = Messages<ArtifactResponse>;
+    type InspectStream = Messages<InspectResponse>;
     type ListStream = Messages<ListResponse>;
     type ListMatchingStream = Messages<ListResponse>;
     type ExportStream = Messages<ExportResponse>;
@@ -103,7 +107,7 @@ impl kiln_server::Kiln for KilnService {
         let ((call, upload), node) = (self.begin_with_tools(request)?, &self.0.node);
         let mut timer = node.metrics.timer();
         let result = async {
-            let (recipe, source, input) = self.receive(&call, upload).await?;
+            let (recipe, source, input) = self.receive(&call, upload, identity).await?;
             timer.is_for(&recipe.target);
             node.compiler.compile(call.who(), &recipe, &source, &input).await
         };
@@ -169,7 +173,7 @@ impl kiln_server::Kiln for KilnService {
 
     async fn explain(&self, request: Request<Streaming<UploadRequest>>) -> Reply<ExplainResponse> {
         let (call, upload) = self.begin_with_tools(request)?;
-        let (recipe, source, input) = self.receive(&call, upload).await?;
+        let (recipe, source, input) = self.receive(&call, upload, identity).await?;
         Ok(Response::new(
             kiln_compile::explain(&self.0.node.compiler, call.who(), &recipe, source, input).await?,
         ))
@@ -177,8 +181,25 @@ impl kiln_server::Kiln for KilnService {
 
     async fn check(&self, request: Request<Streaming<UploadRequest>>) -> Reply<CheckResponse> {
         let (call, upload) = self.begin_with_tools(request)?;
-        let (recipe, _, input) = self.receive(&call, upload).await?;
+        let (recipe, _, input) = self.receive(&call, upload, identity).await?;
         Ok(Response::new(kiln_compile::check(&self.0.node.compiler, call.who(), &recipe, input).await?))
+    }
+
+    async fn inspect(&self, request: Request<Streaming<InspectRequest>>) -> Reply<Self::InspectStream> {
+        let ((call, upload), mut wanted) = (self.begin_with_tools(request)?, None);
+        let piece_of = |InspectRequest { upload, options }| {
+            wanted.get_or_insert(options.unwrap_or_default());
+            upload.unwrap_or_default()
+        };
+        let (recipe, _, input) = self.receive(&call, upload, piece_of).await?;
+        let (compiler, options) = (&self.0.node.compiler, wanted.unwrap_or_default());
+        let report = kiln_compile::inspect(compiler, call.who(), &recipe, options, input).await?;
+        let replying = call.into_reply();
+        let messages = kiln_compile::responses(&report).map(move |message| {
+            let _until_the_last_message = &replying;
+            message.map_err(|error| Fault::Unavailable.to_status(format!("cannot read the report: {error}")))
+        });
+        Ok(Response::new(messages.boxed()))
     }
 
     async fn verify(&self, request: Request<VerifyRequest>) -> Reply<VerifyResponse> {

@@ -19,7 +19,9 @@ pub fn rule(path: &str) -> Option<(Option<Need<'static>>, Lane)> {
         ) => needs(Need::Read),
         ("kiln.v1.Kiln", "GetStats" | "GetFleet" | "GetTargets" | "GetServer") => needs(Need::Read),
         // `Explain` has a worker parse the module.
-        ("kiln.v1.Kiln", "Compile" | "Upload" | "FindChunks" | "Explain" | "Check") => needs(Need::Compile),
+        ("kiln.v1.Kiln", "Compile" | "Upload" | "FindChunks" | "Explain" | "Check" | "Inspect") => {
+            needs(Need::Compile)
+        }
         ("kiln.v1.Kiln", "Import" | "Evict" | "EvictMatching" | "Pin" | "Verify") => needs(Need::Admin),
         ("kiln.v1.Kiln", "Stop") => (Some(Need::Govern), Lane::Control),
 

@@ -40,11 +40,12 @@ pub async fn find_chunks(
 
 /// The module of `first` and the `rest`. Its digest is the caller's to check.
 #[tracing::instrument(target = "trace::stage", name = "receive", skip_all)]
-pub async fn join(
+pub async fn join<T>(
     calls: &Calls,
     who: &Principal,
     first: UploadRequest,
-    rest: &mut Streaming<UploadRequest>,
+    rest: &mut Streaming<T>,
+    mut piece_of: impl FnMut(T) -> UploadRequest,
 ) -> Result<Body, Failure> {
     let (chunks, limits) = (&chunks_of(calls, who), &calls.node.compiler.workers.limits);
     let (mut spool, mut message) = (Spool::new(&calls.node.folder.scratch()), Some(first));
@@ -68,7 +69,7 @@ pub async fn join(
             limits.check_input(spool.size() + chunk.len() as u64)?;
             spool = spool.push(chunk).await?;
         }
-        message = calls.stalls.next_piece(rest).await?;
+        message = calls.stalls.next_piece(rest).await?.map(&mut piece_of);
     }
     Ok(spool.finish())
 }

@@ -7,7 +7,7 @@
 //! v1/records/artifacts/XX/KEY      the same
 //! v1/blobs/XX/KEY.DIGEST           zstd: that artifact, unless its record has it inline
 //! v1/groups/XX/KEY[.DIGEST]        a record and a blob, as for an artifact
-//! v1/inputs/XX/KEY                 zstd: the input of the queued job with this key
+//! v1/inputs/XX/KEY                 zstd: the input of the queued job with this key, or an inspection's report on its way back
 //! v1/inputs/reports/XX/NAME        sealed(path, Report): what a node has used. Any node may write among the inputs
 //! v1/collected                     empty; last written when garbage was last collected
 //!

@@ -17,7 +17,7 @@ const WEAKEST: [(&str, &str); 5] = [
         "Kiln/Lookup Kiln/GetProgress Kiln/Fetch Kiln/GetManifest Kiln/List Kiln/ListMatching Kiln/Export Kiln/GetStats Kiln/GetFleet \
          Kiln/GetTargets Kiln/GetServer Namespaces/Get ServerReflection/ServerReflectionInfo",
     ),
-    ("compile", "Kiln/Compile Kiln/Upload Kiln/FindChunks Kiln/Explain Kiln/Check"),
+    ("compile", "Kiln/Compile Kiln/Upload Kiln/FindChunks Kiln/Explain Kiln/Check Kiln/Inspect"),
     ("write:ours", "Namespaces/Claim Namespaces/Put"),
     ("admin", "Kiln/Evict Kiln/EvictMatching Kiln/Pin Kiln/Import Kiln/Verify Kiln/Stop Namespaces/Remove"),
 ];

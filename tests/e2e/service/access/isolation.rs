@@ -37,7 +37,7 @@ const CALLS: &str = "\
     Lookup+ GetProgress Fetch+ GetManifest+ List ListMatching+ Export+ Explain+ FindChunks Get+ GetCapabilities \
     GetActionResult+ BatchReadBlobs+ GetTree+ Read+ redis:GET+ redis:MGET+ redis:EXISTS+ http:GET+ http:HEAD+ \
     http:PROPFIND+ http:OPTIONS http:MKCOL redis:AUTH redis:HELLO redis:SELECT redis:PING redis:ECHO redis:CLIENT \
-    redis:INFO Pin Evict EvictMatching Remove redis:DEL redis:UNLINK http:DELETE Verify Check+ QueryWriteStatus+ \
+    redis:INFO Pin Evict EvictMatching Remove redis:DEL redis:UNLINK http:DELETE Verify Check+ Inspect QueryWriteStatus+ \
     FindMissingBlobs+ Write+ BatchUpdateBlobs UpdateActionResult redis:SET redis:SETEX redis:PSETEX http:PUT Claim Put \
     Compile+ Upload+ Import GetTargets GetServer GetStats GetFleet site:/metrics site:/status.json site:/ site:/healthz \
     site:/readyz Stop";
@@ -191,6 +191,9 @@ impl World {
             }
             (_, "Explain") => each!(kiln, [upload] => ExplainResponse),
             (_, "Check") => each!(kiln, [upload] => CheckResponse),
+            (_, "Inspect") => {
+                each!(kiln, [InspectRequest { upload: Some(upload), options: None }] => InspectResponse)
+            }
             (_, "Upload") => {
                 let by_digest =
                     UploadRequest { data: Default::default(), kept_chunks: chunk(), ..upload.clone() };

@@ -11,6 +11,7 @@
 //! Edges need no code of their own: the panel and the tile are padded, and the padding is not stored.
 
 use crate::{
+    inspect::remarks::{self, Kind},
     ir::{
         llvm::Machine,
         mlir::{Attr, Builder, Module, Op, Type, Value},
@@ -69,19 +70,34 @@ pub fn register_tile(machine: &Machine) -> (u32, u32) {
 }
 
 pub fn tile(module: &mut Module, machine: &Machine) -> Result<()> {
-    if machine.opt_level < 2 || !module.op().walk().iter().any(|op| op.dialect() == "linalg") {
+    let all = Vec::from_iter(module.op().walk().into_iter().filter(|op| op.dialect() == "linalg"));
+    if machine.opt_level < 2 || all.is_empty() {
+        all.into_iter().for_each(|op| explain(op, "that takes -O2 or more"));
         return Ok(());
     }
     module.run("linalg-generalize-named-ops")?;
     let (rows, row_bytes) = register_tile(machine);
-    for contraction in module.op().find("linalg.generic").into_iter().filter_map(Contraction::of) {
-        contraction.rewrite(rows, row_bytes);
+    for op in module.op().find("linalg.generic") {
+        let mut obstacle = "it is not a product of two operands with rows, columns and a depth";
+        match Contraction::of(op, &mut obstacle) {
+            Some(contraction) => contraction.rewrite(rows, row_bytes),
+            None => explain(op, obstacle),
+        }
     }
     Ok(())
 }
 
+/// Only of an op that reduces, since nobody expects another to be tiled.
+fn explain(op: Op, obstacle: &str) {
+    let reads_output = || op.body()?.arguments().last().map(|output| !output.uses().is_empty());
+    if remarks::are_wanted() && reads_output() == Some(true) {
+        remarks::on_op(op, Kind::NotTiled, || format!("is not tiled: {obstacle}"));
+    }
+}
+
 impl<'m> Contraction<'m> {
-    fn of(op: Op<'m>) -> Option<Contraction<'m>> {
+    /// Where the op has the form of one and cannot be tiled, `obstacle` is set to the reason.
+    fn of(op: Op<'m>, obstacle: &mut &str) -> Option<Contraction<'m>> {
         let (values, body) = (op.operands(), op.children());
         let is_plain = |value: &Value| {
             value.ty().layout().is_some()
@@ -95,11 +111,19 @@ impl<'m> Contraction<'m> {
                 && (inner.is("linalg.yield")
                     || inner.name().strip_prefix("arith.").is_some_and(|name| HARMLESS.contains(&name)))
         };
-        if op.attr("operandSegmentSizes")?.as_ints()? != [2, 1]
-            || values[..2].contains(&values[2])
-            || !values.iter().all(is_plain)
-            || !body.iter().all(is_harmless)
-        {
+        if op.attr("operandSegmentSizes")?.as_ints()? != [2, 1] {
+            return None;
+        }
+        let needs = [
+            (!values[..2].contains(&values[2]), "its output is also an input"),
+            (values.iter().all(is_plain), "an operand is not a strided memref of numbers of 8 to 64 bits"),
+            (
+                body.iter().all(is_harmless),
+                "its body uses a value from outside, or more than simple arithmetic",
+            ),
+        ];
+        if let Some((_, lack)) = needs.into_iter().find(|(holds, _)| !holds) {
+            *obstacle = lack;
             return None;
         }
         let access = |(memref, map): (Value<'m>, Attr)| {
@@ -155,6 +179,7 @@ impl<'m> Contraction<'m> {
             && known(n) > 3
             && known(k) > 3
             && known(m).saturating_mul(known(n)).saturating_mul(known(k)) >= LEAST_WORK;
+        *obstacle = "it is so small that copying tiles would cost more than vectors gain";
         pays.then_some(Contraction { op, operands, swapped, lengths, m, n, k })
     }
 
@@ -185,6 +210,9 @@ impl<'m> Contraction<'m> {
     fn rewrite(&self, rows: u32, row_bytes: u32) {
         let [a, b, c] = self.operands.each_ref().map(|access| access.memref.ty().element());
         let columns = row_bytes * 8 / c.scalar().map_or(32, |scalar| scalar.bits(64).next_power_of_two());
+        remarks::on_op(self.op, Kind::Tiled, || {
+            format!("is tiled and vectorized: {rows} rows of vector<{columns}x{c}> stay in registers")
+        });
         let (m, n, k) = (self.m, self.n, self.k);
         let (panel, tile) =
             (format!("memref<{BLOCK_DEPTH}x{columns}x{b}>"), format!("memref<{rows}x{columns}x{c}>"));

@@ -156,7 +156,7 @@ fn from_mlir(
         return Err(op.error("a pointer does not fit in an `index` of 32 bits"));
     }
     lower::run(lower::TO_BUFFERS, &mut module, request)?;
-    contraction::tile(&mut module, machine)?;
+    crate::inspect::stage("tile-contractions", &mut module, |module| contraction::tile(module, machine))?;
     lower::run(lower::TO_LOOPS, &mut module, request)?;
     for dispatch in kernels.iter().filter(|kernel| kernel.single_threaded) {
         dispatch.function(&module).find("vector.reduction").into_iter().for_each(allow_any_order);

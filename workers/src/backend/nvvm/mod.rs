@@ -3,6 +3,7 @@
 mod atomics;
 mod link;
 mod ptx;
+mod resources;
 mod version;
 mod warp;
 
@@ -196,6 +197,7 @@ fn generate(
     let text = String::from_utf8_lossy(&machine.assembly(code.module)?).into_owned();
     // Code generation can bring in calls of its own.
     let undefined_symbols = ptx::undefined_symbols(&text, false, &data)?;
+    resources::remark(&text, &manifest.kernels, request);
     finish(ir.unwrap_or(text), ptx_version, Manifest { undefined_symbols, ..manifest }, request)
 }
 

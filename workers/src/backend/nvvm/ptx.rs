@@ -49,6 +49,7 @@ pub fn compile(text: String, request: &Request) -> Result<Artifact> {
         kernels: kernels(&code),
         ..Default::default()
     };
+    super::resources::remark(&text, &manifest.kernels, request);
     let bytes = match request.kind {
         Kind::Cubin => assemble(&text, request, true)?,
         Kind::Ptx if code.matches('{').count() == code.matches('}').count() => text.into_bytes(),
@@ -123,7 +124,7 @@ fn kernels(text: &str) -> Vec<v1::Kernel> {
 
 /// Gives each `.file` a time and a size. Without them, or with zeros, ptxas would look the file up and
 /// record the real ones, and no confinement hides those.
-fn without_lookups(text: &str, is_input: bool) -> Result<String> {
+pub fn without_lookups(text: &str, is_input: bool) -> Result<String> {
     let directive = pattern(r#"^\.file\s*(\w+)\s*"([^"]*)"(?:\s*,\s*\w+){0,2}"#);
     let (text, mut kept, mut done) = (without_comments(text), String::new(), 0);
     for (at, word) in only_code(&text).match_indices(".file") {

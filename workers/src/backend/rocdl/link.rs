@@ -39,7 +39,7 @@ pub fn objects(parts: &mut Parts) -> elf::Objects {
 }
 
 /// Reads an object's note, and marks its section for the linker to leave out.
-fn take_note(object: &mut [u8]) -> (NoteHeader64<LittleEndian>, Value) {
+pub fn take_note(object: &mut [u8]) -> (NoteHeader64<LittleEndian>, Value) {
     let file = elf::parse(object);
     let section = file.section_by_name(".note").expect("LLVM writes a note");
     let (header, rest) = pod::from_bytes(section.data().unwrap_or_default()).expect("a note has a header");
@@ -53,7 +53,7 @@ fn take_note(object: &mut [u8]) -> (NoteHeader64<LittleEndian>, Value) {
     note
 }
 
-fn kernels_in(metadata: &mut Value) -> &mut Vec<Value> {
+pub fn kernels_in(metadata: &mut Value) -> &mut Vec<Value> {
     let Value::Map(entries) = metadata else { panic!("AMD's metadata is a map") };
     match entries.iter_mut().find(|(key, _)| key.as_str() == Some(KERNELS)) {
         Some((_, Value::Array(kernels))) => kernels,

@@ -1,6 +1,7 @@
 //! AMD GPUs: code objects from LLVM and lld.
 
 mod link;
+mod resources;
 mod version;
 mod wave;
 
@@ -202,6 +203,7 @@ fn generate(
     gpu::check_symbols(&code, &[], &data)?;
     let manifest =
         gpu::manifest(&code, kernels, AMDGPU_KERNEL, |function| function.metadata("reqd_work_group_size"));
+    resources::remark(&code.module, machine)?;
     let bytes = match request.kind {
         Kind::Llvm => code.module.to_text().into_bytes(),
         Kind::Asm => machine.assembly(code.module)?,

@@ -11,6 +11,7 @@ mod emit;
 mod environment;
 mod link;
 mod math;
+mod resources;
 mod subgroups;
 
 use super::{Artifact, Backend, gpu};
@@ -52,6 +53,7 @@ impl Backend for Spirv {
             false => from_kernels(module, kernels, &environment, request)?,
             true => dialect::serialize(module, &environment, request)?,
         };
+        resources::show(&artifact);
         check::binary(&artifact, &environment)?;
         if !request.is_unit() {
             validate(&artifact.bytes, &environment)?;
@@ -93,7 +95,7 @@ fn from_kernels(
     lower::run(lower::TO_LOOPS, &mut module, request)?;
     // So that no loop has to carry a temporary that is only allocated in it.
     lower::run(&[gpu::TEMPORARIES_TO_STACK], &mut module, request)?;
-    structure(&mut module, &mut kernels)?;
+    crate::inspect::stage("structure", &mut module, |module| structure(module, &mut kernels))?;
     let bytes = emit::module(&module, &mut kernels, environment, request)?;
     let described = kernels.into_iter().map(|kernel| kernel.manifest).collect();
     Ok(Artifact { bytes, manifest: Manifest { kernels: described, ..Default::default() } })

@@ -2,6 +2,7 @@
 
 use super::{Module, c_string};
 use crate::{
+    inspect::{self, Text},
     ir::{ffi, mlir::pieces},
     report::{self, Failure, Result},
 };
@@ -80,9 +81,13 @@ impl Machine {
     }
 
     fn emit(&self, module: Module, kind: FileType) -> Result<Vec<u8>> {
+        let stage = inspect::stock::llc(&module, self);
+        let copy = inspect::wants_ir().then(|| inspect::aside(|| module.duplicate())).flatten();
         let written = self.inner.write_to_memory_buffer(&module.0, kind);
         let buffer = written.map_err(|error| Failure::input(error.to_string()))?;
         report::check()?;
+        let language = if self.triple.starts_with("nvptx") { "ptx" } else { "s" };
+        stage.end(&Text(language, || self.assembly(copy.as_ref()?.duplicate()).ok()));
         Ok(buffer.as_slice().into())
     }
 }

@@ -15,6 +15,7 @@ mod instruction;
 mod machine;
 mod module;
 mod partition;
+mod remark;
 pub mod tools;
 mod value;
 
@@ -23,6 +24,7 @@ pub use instruction::{Atomic, Instruction, OnStack};
 pub use machine::{Machine, enabled_features, features, processors};
 pub use module::Module;
 pub use partition::Facts;
+pub use remark::Remark;
 
 use super::{ffi, mlir::print};
 use crate::report::{self, Place};

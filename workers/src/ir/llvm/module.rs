@@ -2,6 +2,7 @@
 
 use super::{Global, Linkage, Machine, c_api, c_string, context, string, value::Value};
 use crate::{
+    inspect,
     ir::ffi,
     report::{self, Failure, Result},
 };
@@ -214,7 +215,9 @@ impl Module {
         if self.functions().into_iter().any(|function| function.name().starts_with("llvm.matrix.")) {
             self.run("function(lower-matrix-intrinsics)", machine)?;
         }
-        self.run(&format!("default<O{}>,globaldce", machine.opt_level), machine)?;
+        let passes = format!("default<O{}>,globaldce", machine.opt_level);
+        inspect::remark_on_loops(self, &passes, machine);
+        self.run(&passes, machine)?;
         // Last, since the optimiser makes such vectors out of ordinary ones.
         ffi!(kilnExpandUnevenBitcasts(self.raw()));
         ffi!(kilnSplitOddVectors(self.raw()));
@@ -231,9 +234,10 @@ impl Module {
 
     /// Runs passes, written as for `opt -passes`.
     pub fn run(&mut self, passes: &str, machine: &Machine) -> Result<()> {
+        let stage = inspect::stock::opt(passes, self, machine);
         let (passes, vectorize) = (c_string(passes), machine.opt_level > 1);
         let exist = ffi!(kilnRunPasses(self.raw(), passes.as_ptr(), machine.inner.as_mut_ptr(), vectorize));
         assert!(exist, "kiln's own passes exist");
-        report::check()
+        report::check().map(|()| stage.end(self))
     }
 }

@@ -10,7 +10,7 @@ const COMMON_DIALECTS: &str = "affine amdgpu arith bufferization cf complex func
                                memref nvgpu nvvm rocdl scf spirv tensor ub vector";
 
 /// The file of a location that stands for an op of the canonical form; the op's name follows.
-const ANCHOR: &str = "kiln-op:";
+pub const ANCHOR: &str = "kiln-op:";
 
 struct Context(sys::MlirContext);
 // SAFETY: one thread makes the context and then waits for the one that runs the job.
@@ -38,6 +38,7 @@ pub(super) fn context() -> sys::MlirContext {
         // HAL ops belong to no dialect that MLIR has.
         ffi!(mlirContextSetAllowUnregisteredDialects(context, true));
         ffi!(kilnShortDiagnostics(context));
+        ffi!(kilnFollowRewrites(context));
         ffi!(mlirContextAttachDiagnosticHandler(context, Some(on_diagnostic), ptr::null_mut(), None));
         for dialect in COMMON_DIALECTS.split_whitespace() {
             ffi!(mlirContextGetOrLoadDialect(context, text(dialect)));

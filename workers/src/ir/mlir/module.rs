@@ -6,6 +6,7 @@ use super::{
     ffi, print, text, trusted,
 };
 use crate::{
+    inspect::{self, stock},
     ir::llvm,
     report::{self, Failure, Result},
 };
@@ -83,7 +84,7 @@ impl Module {
     }
 
     pub fn verify(&self) -> Result<()> {
-        if ffi!(mlirOperationVerify(self.0)) {
+        if inspect::phase("verify", || Ok(ffi!(mlirOperationVerify(self.0))))? {
             Ok(())
         } else {
             Err(Failure::reported("the module is not valid"))
@@ -126,6 +127,7 @@ impl Module {
         for name in names.filter(|name| !name.is_empty() && !name.contains('.')) {
             assert!(trusted::PASSES.contains(&name), "`{name}` is not a trusted pass");
         }
+        let stage = stock::mlir_opt(passes, self);
         let manager = ffi!(mlirPassManagerCreate(context()));
         // Callers verify once before a series of passes and once after, which is much quicker.
         ffi!(mlirPassManagerEnableVerifier(manager, false));
@@ -136,7 +138,7 @@ impl Module {
         if ffi!(mlirPassManagerRunOnOp(manager, self.exclusive())).value == 0 {
             return Err(Failure::reported(&format!("MLIR's passes failed: {passes}")));
         }
-        report::check()
+        report::check().map(|()| stage.end(self))
     }
 
     /// Rewrites vector ops into the few, of rank 1, that LLVM has.
@@ -159,7 +161,9 @@ impl Module {
 
     /// Replaces each `linalg` op on buffers with loops.
     pub fn linalg_to_loops(&mut self) {
+        let stage = stock::mlir_opt("convert-linalg-to-loops", self);
         ffi!(kilnLinalgToLoops(self.exclusive()));
+        stage.end(self);
     }
 
     /// Converts all that it can to the `llvm` dialect.
@@ -169,18 +173,23 @@ impl Module {
         aligned_alloc: bool,
         generic_functions: bool,
     ) -> Result<()> {
+        let stage = stock::mlir_opt("convert-to-llvm", self);
         if !ffi!(kilnConvertToLLVM(self.exclusive(), index_bits, aligned_alloc, generic_functions)) {
             return Err(Failure::reported("the module cannot be converted to LLVM"));
         }
+        stage.end(self);
         self.run("reconcile-unrealized-casts")
     }
 
     /// Translates the `llvm` dialect to LLVM IR.
     pub fn translate(mut self) -> Result<llvm::Module> {
+        let stage = stock::mlir_translate(&self);
+        inspect::keep_anchors(&mut self)?;
         let raw = ffi!(mlirTranslateModuleToLLVMIR(self.exclusive(), llvm::context().raw()));
         // SAFETY: the module is new, and its context is never freed.
         unsafe { llvm::Module::from_raw(raw) }
             .inspect(llvm::Module::allow_negative_strides)
+            .inspect(|translated| stage.end(translated))
             .ok_or_else(|| Failure::reported("the module cannot be translated to LLVM IR"))
     }
 }

@@ -15,7 +15,10 @@ use super::{
     expr::{self, Expr, Fold, Head, sizes},
     graph::{Store, Tensor, stored_type},
 };
-use crate::ir::mlir::Type;
+use crate::{
+    inspect::remarks::{Kind, on_subject},
+    ir::mlir::Type,
+};
 use kiln_proto::Digest;
 use std::collections::HashMap;
 
@@ -183,6 +186,7 @@ impl Dispatch {
             code.finish()
         );
         let name = format!("{kind}_{:.16}", Digest::of(rest.as_bytes()).to_string());
+        on_subject(Kind::Dispatch, || format!("runs in the kernel `{name}`"));
         let text = format!("gpu.module @dispatch {{\ngpu.func @{name}{rest}");
         let grid = [workgroups.minimum(GRID_WIDTH), workgroups.div_ceil(GRID_WIDTH)];
         Dispatch { name, text, output, inputs, has_checks, parameters, grid, threads }

@@ -20,7 +20,7 @@ use super::{
     fuse::Fusion,
     graph::{Block, Item, Origin, Source, Step, Store, Tensor},
 };
-use crate::ir::mlir::Type;
+use crate::{inspect::remarks, ir::mlir::Type};
 use std::collections::{HashMap, HashSet};
 use table::{Constants, HostCode};
 
@@ -316,6 +316,7 @@ impl<'m> Host<'_, 'm> {
         {
             return;
         }
+        remarks::set_subject(|| self.fusion.heaviest_in(output).origin.subject());
         let all = Dispatch::all_for(store, output, self.machine, &mut self.collected.messages);
         let temporaries =
             Vec::from_iter(all.iter().map(|dispatch| dispatch.output).filter(|&own| own != output));

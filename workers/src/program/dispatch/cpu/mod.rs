@@ -9,6 +9,7 @@ mod sums;
 mod tiles;
 
 use super::{Body, Stage, contraction::Contraction, count, estimate, is_contiguous, loops, only_fold};
+use crate::inspect::remarks::{Kind, on_subject};
 use crate::program::{
     expr::{self, Expr, Head},
     graph::{Source, Store, Tensor},
@@ -37,7 +38,13 @@ pub(super) fn stages(store: &Store, output: Tensor, registers: Registers) -> Vec
     let store = loops::split(store);
     let contraction =
         Contraction::of(&store).map(|it| if registers.has_pairs { pairs::in_pairs(it) } else { it });
+    let is_contraction = contraction.is_some();
     let Some(tiling) = contraction.and_then(|it| Tiling::new(it, registers)) else {
+        if is_contraction {
+            on_subject(Kind::NotTiled, || {
+                "is not tiled: it has too few rows or columns for that to pay".into()
+            });
+        }
         return vec![in_rows(&store, output)];
     };
     let (tiling, temporaries) = operands::prepare(tiling);

@@ -1,6 +1,7 @@
 //! Stores that are no contractions. A workgroup has several *rows*, which are the innermost loop, or a piece of one.
 
 use super::{Registers, sums};
+use crate::inspect::remarks::{Kind, on_subject};
 use crate::ir::mlir::Type;
 use crate::program::{
     code::{MAX_SHUFFLED_STRIDE, can_be_in_lanes},
@@ -26,6 +27,7 @@ pub fn write(code: &mut Kernel, store: &Store, id: Expr, registers: Registers) -
 
     let sum = fold.filter(|(_, fold)| sums::pays(fold, inner));
     let width = if sum.is_some() { 1 } else { width(store, inner, registers) };
+    explain(store, inner, width, sum.is_some());
     let piece = (elements as u64).next_multiple_of(if elements < 64 && store.colliding.is_empty() {
         width as u64
     } else {
@@ -57,6 +59,22 @@ pub fn write(code: &mut Kernel, store: &Store, id: Expr, registers: Registers) -
     });
     let kind = if store.value.has.fold { "reduce" } else { "map" };
     Geometry { kind, workgroups: product(&grid), threads: 1 }
+}
+
+fn explain(store: &Store, inner: Expr, width: i64, sums_in_lanes: bool) {
+    let (kind, what) = match width {
+        _ if sums_in_lanes => (Kind::Vectorized, "is vectorized along its reduction"),
+        2.. => return on_subject(Kind::Vectorized, || format!("is vectorized: {width} elements at a time")),
+        _ if !store.colliding.is_empty() || store.value.depends_on(store.old) => {
+            (Kind::NotVectorized, "is not vectorized: it updates elements in place, perhaps more than once")
+        }
+        _ if !inner.is_counter() => (Kind::NotVectorized, "is not vectorized: its rows have one element"),
+        _ => (
+            Kind::NotVectorized,
+            "is not vectorized: one of its ops, types or accesses has no form in vectors",
+        ),
+    };
+    on_subject(kind, || what.into());
 }
 
 /// Whether a store can be in vectors, of which the last may overlap the one before.

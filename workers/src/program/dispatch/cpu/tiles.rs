@@ -7,6 +7,7 @@
 //! Either way, each sum takes its terms in the order of the depth's counters.
 
 use super::{Registers, converted_read, is_constant, rows};
+use crate::inspect::remarks::{Kind, on_subject};
 use crate::program::{
     code::{Array, can_be_in_lanes},
     dispatch::{
@@ -143,6 +144,9 @@ impl Tiling {
 
     pub fn write(&self, code: &mut Kernel, id: Expr) -> Geometry {
         let (it, each) = (&self.it, self.tiles_in_a_block());
+        on_subject(Kind::Tiled, || {
+            format!("is tiled and vectorized: {} rows of {} sums stay in registers", self.height, self.width)
+        });
         let ((batch, batches), length) = (flatten(&it.batch), expr::steps(&it.rows));
         let (tiles, panels) = (length.div_ceil(self.height), self.panel.size());
         let group = if self.streams { (BAND_BYTES / self.element_bytes() / self.width).max(1) } else { 1 };

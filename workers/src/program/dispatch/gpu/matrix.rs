@@ -5,6 +5,7 @@
 
 use super::{THREADS, WORKGROUP, tiles::clamp};
 use crate::{
+    inspect::remarks::{Kind, on_subject},
     ir::mlir::Type,
     program::{
         code::{Name, list},
@@ -122,6 +123,9 @@ pub fn write(
     workgroup: Expr,
     thread: Expr,
 ) -> Geometry {
+    on_subject(Kind::Tiled, || {
+        format!("is tiled: {TILE} by {TILE} for a workgroup, with matrix instructions")
+    });
     let grid = [it.batch.size(), it.rows.size().div_ceil(TILE), it.columns.size().div_ceil(TILE)];
     let (word, is_bfloat) = (Type::int(32), it.left.operands[0].ty == Type::parse("bf16"));
     let copies = [(); 2].map(|()| code.array(TILE * PITCH, word, WORKGROUP));

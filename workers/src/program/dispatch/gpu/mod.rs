@@ -9,6 +9,7 @@ use super::{
     Geometry, Kernel, contraction::Contraction, estimate, id, in_workgroup, is_contiguous, loops::flatten,
     only_fold, sizes, store_atomically, store_element,
 };
+use crate::inspect::remarks::{Kind, on_subject};
 use crate::program::{
     expr::{Expr, Fold, delinearize, product, steps},
     graph::Store,
@@ -23,7 +24,11 @@ pub fn write(code: &mut Kernel, store: &Store, workgroup: Expr, matrix: Option<I
     let thread = id(code, "thread_id x");
     let pays =
         |it: &Contraction<Expr>| [it.rows, it.columns].iter().all(|counter| estimate(counter.size()) >= 8);
-    if let Some(contraction) = Contraction::of(store).map(Contraction::flattened).filter(pays) {
+    let contraction = Contraction::of(store).map(Contraction::flattened);
+    if contraction.as_ref().is_some_and(|it| !pays(it)) {
+        on_subject(Kind::NotTiled, || "is not tiled: it has fewer than 8 rows or columns".into());
+    }
+    if let Some(contraction) = contraction.filter(pays) {
         return match matrix.filter(|_| matrix::fits(&contraction)) {
             Some(instruction) => matrix::write(code, &contraction, instruction, workgroup, thread),
             None => tiles::write(code, &contraction, workgroup, thread),

@@ -1,6 +1,7 @@
 //! Contractions of any type, with a workgroup for each tile of sums and a few of those for each thread.
 
 use super::{THREADS, WORKGROUP};
+use crate::inspect::remarks::{Kind, on_subject};
 use crate::program::{
     code::Name,
     dispatch::{Geometry, Kernel, contraction::Contraction, in_workgroup, is_contiguous, store_element},
@@ -15,6 +16,10 @@ const TILE_DEPTH: i64 = 16;
 /// Both operands go through workgroup memory, a few levels of the depth at a time. Each sum takes its terms in order.
 pub fn write(code: &mut Kernel, it: &Contraction<Expr>, workgroup: Expr, thread: Expr) -> Geometry {
     let (ty, tile) = (it.sum.ty, TILE_THREADS.map(|threads| threads * EACH));
+    on_subject(Kind::Tiled, || {
+        let needs = "they need f16 or bf16 summed in f32, `--math fast` and a chip that has them";
+        format!("is tiled: {} by {} for a workgroup, without matrix instructions: {needs}", tile[0], tile[1])
+    });
     let grid = [it.batch.size(), it.rows.size().div_ceil(tile[0]), it.columns.size().div_ceil(tile[1])];
     // One more in each level, so that threads which copy along the depth write to different banks.
     let copies = tile.map(|length| code.array((length + 1) * TILE_DEPTH, ty, WORKGROUP));
