@@ -10,6 +10,15 @@ const HEAD: &str = r#"#!/bin/sh
 cd -- "$(dirname -- "$0")" || exit
 status=0
 
+# kiln does not verify between passes either, and repairs some of what they leave.
+mlir_opt() {
+    "$MLIR_OPT" --allow-unregistered-dialect --verify-each=0 --mlir-very-unsafe-disable-verifier-on-parsing "$@"
+}
+
+mlir_translate() {
+    "$MLIR_TRANSLATE" --allow-unregistered-dialect "$@"
+}
+
 stage() {
     output=stock/$1
     shift
@@ -26,23 +35,23 @@ impl Script {
     /// `latest` has a path for each language, and `stem` is the result's without its extension.
     pub fn add(&mut self, stock: &StockRun, latest: &HashMap<String, String>, stem: &str) {
         let StockRun { tool, passes, triple, processor, features, opt_level } = stock;
-        let any_dialect = "--allow-unregistered-dialect".to_owned();
         let machine = |more: [String; 2]| {
             let own =
                 [format!("-mtriple={triple}"), format!("-mcpu={processor}"), format!("-mattr={features}")];
             [&own[..], &more].concat()
         };
-        let (variable, reads, writes, arguments) = match tool.as_str() {
-            "mlir-opt" => {
-                ("MLIR_OPT", "mlir", "mlir", vec![any_dialect, format!("--pass-pipeline={passes}")])
-            }
-            "mlir-translate" => {
-                ("MLIR_TRANSLATE", "mlir", "ll", vec![any_dialect, "--mlir-to-llvmir".into()])
-            }
-            "opt" => ("OPT", "ll", "ll", machine([format!("-passes={passes}"), "-S".into()])),
+        let (command, reads, writes, arguments) = match tool.as_str() {
+            "mlir-opt" => ("mlir_opt", "mlir", "mlir", vec![format!("--pass-pipeline={passes}")]),
+            "mlir-translate" => ("mlir_translate", "mlir", "ll", vec!["--mlir-to-llvmir".into()]),
+            "opt" => (r#""$OPT""#, "ll", "ll", machine([format!("-passes={passes}"), "-S".into()])),
             "llc" => {
                 let writes = if triple.starts_with("nvptx") { "ptx" } else { "s" };
-                ("LLC", "ll", writes, machine([format!("-O{opt_level}"), "-relocation-model=pic".into()]))
+                (
+                    r#""$LLC""#,
+                    "ll",
+                    writes,
+                    machine([format!("-O{opt_level}"), "-relocation-model=pic".into()]),
+                )
             }
             // A later release may know more.
             _ => return,
@@ -51,7 +60,7 @@ impl Script {
         let quote =
             |word: &String| shlex::try_quote(&word.replace('\0', "")).unwrap_or_default().into_owned();
         let arguments = Vec::from_iter(arguments.iter().map(quote)).join(" ");
-        self.0 += &format!("stage {stem}.{writes} \"${variable}\" {input} {arguments}\n");
+        self.0 += &format!("stage {stem}.{writes} {command} {input} {arguments}\n");
     }
 
     pub fn text(&self) -> String {

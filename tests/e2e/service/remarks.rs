@@ -70,7 +70,9 @@ fn loops_get_remarks_at_each_requesters_own_lines() {
         find(&run, "not-tiled", shift + 17, "so small");
         assert!(run.stderr.contains(&format!("k:{}:3: remark: LLVM: vectorized loop", shift + 4)));
     }
-    find(&remarks(&daemon, LOOPS, "x86-64", &["-O1"]), "not-tiled", 17, "-O2");
+    let low = remarks(&daemon, LOOPS, "x86-64", &["-O1"]);
+    find(&low, "not-tiled", 17, "-O2");
+    find(&low, "not-vectorized", 1, "-O2");
 
     daemon.compile("k", "x86-64", "k.ll", &["-O0"]).ok();
     let ir = String::from_utf8(daemon.read("k.ll")).unwrap();
@@ -83,6 +85,7 @@ fn fusion_and_tiling_are_explained() {
     let daemon = Daemon::start();
     let plain = remarks(&daemon, LAYER, "cpu", &[]);
     find(&plain, "tiled", 5, "`linalg.matmul` is tiled");
+    assert!(!plain.stderr.contains("k:5:8: remark: LLVM: loop not"), "{}", plain.stderr);
     find(&plain, "not-fused", 5, "--emit program");
     for (target, how) in [("cpu", "stay in registers"), ("spirv", "for a workgroup")] {
         let program = remarks(&daemon, LAYER, target, &["--emit=program"]);

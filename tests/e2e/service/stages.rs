@@ -64,6 +64,21 @@ fn a_hit_shows_its_stages_and_stock_tools_repeat_upstreams() {
 }
 
 #[test]
+fn stock_tools_take_what_upstream_prints_or_lowers_badly() {
+    let daemon = Daemon::start();
+    let source = "func.func @f(%m: memref<f32>, %x: f32) {
+      vector.print punctuation <newline>
+      %old = memref.generic_atomic_rmw %m[] : memref<f32> {
+        ^body(%current: f32):
+          memref.atomic_yield %x : f32
+      }
+      return
+    }";
+    daemon.compile(daemon.write("k.mlir", source), "cpu", "k.o", &["--dump-stages", "stages"]).ok();
+    assert!(replay(&daemon, "stages").iter().any(|name| name.ends_with("convert-to-llvm.mlir")));
+}
+
+#[test]
 fn looking_changes_no_artifact_and_no_key_of_any_kind() {
     let (plain, watched) = (Daemon::with_flags(&["--workers", "1"]), Daemon::with_flags(&["--workers", "1"]));
     let compile = |daemon: &Daemon, command: &str, flags: &str| {

@@ -26,6 +26,7 @@ pub(super) struct Log {
     file: io::Result<File>,
     pub options: InspectOptions,
     pub has_debug_info: bool,
+    pub input_name: String,
     /// As in [`Stage`].
     pub functions: String,
     /// The stage that is running, and since when.
@@ -42,6 +43,7 @@ pub fn start(options: InspectOptions, request: &Request) {
         file: broker::call(|| File::options().append(true).open(path)),
         options,
         has_debug_info: request.settings.debug_info,
+        input_name: request.input_name.clone(),
         functions: String::new(),
         stage: None,
         since: Instant::now(),

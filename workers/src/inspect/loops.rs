@@ -14,6 +14,7 @@ use crate::{
     },
     report::{Place, Result},
 };
+use kiln_proto::Cpu;
 use std::cell::Cell;
 
 thread_local! {
@@ -46,36 +47,49 @@ pub(super) fn without_anchors(module: &llvm::Module) -> Option<llvm::Module> {
 
 /// For a module that is about to be optimised with `passes`.
 pub fn remark_on_loops(module: &mut llvm::Module, passes: &str, machine: &Machine) {
-    let said = remarks::are_wanted().then(|| log::aside(|| module.duplicate().remarks(passes, machine)));
+    // A GPU's threads are its lanes, so a loop that stays scalar is no loss there.
+    let is_cpu = Cpu::ALL.iter().any(|cpu| cpu.triple() == machine.triple);
+    if remarks::are_wanted() && machine.opt_level > 1 {
+        let said = log::aside(|| module.duplicate().remarks(passes, machine)).unwrap_or_default();
+        let worth_saying =
+            classify(said).into_iter().filter(|(_, kind)| is_cpu || *kind != Kind::NotVectorized);
+        worth_saying.for_each(|(remark, kind)| say(&remark, kind));
+    } else if remarks::are_wanted() && is_cpu {
+        for function in module.functions().into_iter().filter(|function| !function.is_declaration()) {
+            let why = "LLVM vectorizes nothing below -O2";
+            remarks::in_function(&function.name(), None, Kind::NotVectorized, why);
+        }
+    }
     if HAS_ANCHORS.take() {
         module.strip_debug_info();
     }
-    // A loop's reasons come first, and then its verdict.
-    let mut reasons = Vec::new();
-    for remark in said.flatten().unwrap_or_default() {
+}
+
+/// Of a loop that is not vectorised, LLVM gives the reasons first and then its verdict.
+fn classify(said: Vec<Remark>) -> Vec<(Remark, Kind)> {
+    let (mut kept, mut reasons) = (Vec::new(), Vec::new());
+    for remark in said {
         match (&remark.pass[..], &remark.name[..]) {
             (_, name) if name.starts_with("Interleaving") => {}
-            _ if !remark.is_passed && !remark.is_missed => reasons.push(remark),
-            // Its vectors are the user's or kiln's own.
+            _ if !remark.is_passed && !remark.is_missed => reasons.push((remark, Kind::NotVectorized)),
+            // It has vectors already.
             _ if remark.is_missed && remark.uses_vectors => reasons.clear(),
-            (_, "MissedDetails") if !reasons.is_empty() => {
-                reasons.drain(..).for_each(|reason| say(&reason, Kind::NotVectorized))
-            }
-            ("loop-vectorize", "Vectorized") | ("slp-vectorizer", _) => say(&remark, Kind::Vectorized),
-            ("loop-vectorize", _) => say(&remark, Kind::NotVectorized),
-            ("loop-unroll", "FullyUnrolled") | ("loop-idiom", _) => say(&remark, Kind::Loop),
+            (_, "MissedDetails" | "Interleaved") if !reasons.is_empty() => kept.append(&mut reasons),
+            ("loop-vectorize", "Vectorized") | ("slp-vectorizer", _) => kept.push((remark, Kind::Vectorized)),
+            ("loop-vectorize", _) => kept.push((remark, Kind::NotVectorized)),
+            ("loop-unroll", "FullyUnrolled") | ("loop-idiom", _) => kept.push((remark, Kind::Loop)),
             _ => {}
         }
-        if reasons.last().is_some_and(|last| last.name == "VectorizationNotBeneficial") {
-            reasons.drain(..).for_each(|reason| say(&reason, Kind::NotVectorized));
-        }
     }
+    kept.into_iter().chain(reasons).collect()
 }
 
 fn say(Remark { message, function, file, line, column, .. }: &Remark, kind: Kind) {
+    let is_input = |log: &mut log::Log| log.input_name.trim_start_matches("./") == file;
     let place = match line {
         0 => None,
         _ if file.starts_with(ANCHOR) => Some(Place::Anchor(*line)),
+        _ if log::with(is_input) == Some(true) => Some(Place::in_input(*line, *column)),
         _ => Some(Place::Text { file: file.clone(), line: *line, column: *column }),
     };
     remarks::in_function(function, place, kind, &format!("LLVM: {message}"));

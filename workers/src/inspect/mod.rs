@@ -19,8 +19,8 @@ use kiln_proto::v1::StockRun;
 use std::cell::RefCell;
 
 /// So many of a module's functions are named, with so many characters each.
-const NAMED_FUNCTIONS: usize = 3;
-const NAME_CHARS: usize = 60;
+const NAMED_FUNCTIONS: usize = 6;
+const NAME_CHARS: usize = 50;
 
 thread_local! {
     static STAGE: RefCell<String> = const { RefCell::new(String::new()) };

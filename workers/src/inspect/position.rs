@@ -23,7 +23,7 @@ pub const PATIENCE: Duration = Duration::from_secs(1);
 const SIGNAL_STACK_BYTES: usize = 256 << 10;
 
 /// Text up to a NUL. The job may write anything here.
-struct Field([AtomicU8; 256]);
+struct Field([AtomicU8; 400]);
 
 struct Fields {
     stage: Field,

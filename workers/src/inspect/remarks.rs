@@ -19,11 +19,12 @@ use std::{
 thread_local! {
     static PLACES: RefCell<HashMap<String, Place>> = RefCell::default();
     static SUBJECT: RefCell<Subject> = RefCell::default();
+    static GENERATED: RefCell<Vec<Place>> = const { RefCell::new(Vec::new()) };
     static MADE: RefCell<HashSet<Digest>> = RefCell::default();
 }
 
 /// As in [`v1::Remark`].
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Fused,
     NotFused,
@@ -67,14 +68,9 @@ impl Subject {
     /// `what` goes on from the op's name, and may end in words that lead to the `other` op.
     pub fn remark(&self, kind: Kind, what: &str, other: Option<&Subject>) {
         let named = other.map(|other| format!(" `{}`", other.name)).unwrap_or_default();
-        let (message, other) =
-            (format!("`{}` {what}{named}", self.name), other.map(|other| other.place.clone()));
-        emit(
-            v1::Remark { kind: kind.name().into(), ..Default::default() },
-            self.place.clone(),
-            &message,
-            other,
-        );
+        let message = format!("`{}` {what}{named}", self.name);
+        let remark = v1::Remark { kind: kind.name().into(), ..Default::default() };
+        emit(remark, self.place.clone(), &message, other.map(|other| other.place.clone()));
     }
 }
 
@@ -101,6 +97,14 @@ pub fn on_subject(kind: Kind, what: impl FnOnce() -> String) {
     }
 }
 
+/// kiln has written the loops of the op at `place`, and says itself what they are. That LLVM leaves some of them, such
+/// as those for edges, would only mislead.
+pub fn note_generated(place: impl FnOnce() -> Place) {
+    if are_wanted() {
+        GENERATED.with_borrow_mut(|places| places.push(place()));
+    }
+}
+
 pub(super) fn note_places(code: &impl Code) {
     if are_wanted() {
         PLACES.with_borrow_mut(|places| places.extend(code.places()));
@@ -114,7 +118,10 @@ fn place_of(function: &str) -> Place {
 /// Without a `place`, it is at the function's.
 pub(super) fn in_function(function: &str, place: Option<Place>, kind: Kind, message: &str) {
     let remark = v1::Remark { kind: kind.name().into(), function: function.into(), ..Default::default() };
-    emit(remark, place.unwrap_or_else(|| place_of(function)), message, None);
+    let place = place.unwrap_or_else(|| place_of(function));
+    if kind == Kind::Vectorized || !GENERATED.with_borrow(|places| places.contains(&place)) {
+        emit(remark, place, message, None);
+    }
 }
 
 /// `uses` says in words what `figures` has.

@@ -42,7 +42,9 @@ impl Ir for () {
 
 impl Ir for mlir::Module {
     fn print(&self, locations: bool) -> Option<(&'static str, Vec<u8>)> {
-        Some(("mlir", self.to_text(locations)))
+        let text = String::from_utf8_lossy(&self.to_text(locations)).into_owned();
+        // As upstream prints it, this op would be read with the next op's result for its operand.
+        Some(("mlir", text.replace(" vector.print\n", " vector.print punctuation <newline>\n").into()))
     }
 }
 

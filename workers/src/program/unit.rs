@@ -43,6 +43,7 @@ pub fn lower(header: Header, module: &[u8], request: &Request) -> Result<Artifac
         Role::Dispatch => {
             let (module, request) = (Module::parse(module.into(), "", false)?, for_device(request));
             module.op().relocate(|_| Location::anchor(1, &header.op));
+            crate::inspect::remarks::note_generated(|| module.op().place());
             module.verify()?;
             lower_kernels(Input::of(Canonical::Mlir(module), &request)?.0, &request)
         }

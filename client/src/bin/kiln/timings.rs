@@ -3,7 +3,11 @@
 use crate::terminal;
 use bytesize::ByteSize;
 use kiln::v1::Stage;
-use std::{collections::HashMap, hash::Hash};
+use std::{
+    collections::{HashMap, HashSet},
+    hash::Hash,
+    mem,
+};
 
 /// All parts of one stage of one unit.
 #[derive(Clone, serde::Serialize)]
@@ -41,13 +45,12 @@ fn summed<K: Hash + Eq>(
 
 impl Timing {
     pub fn of(stages: &[Stage]) -> Vec<Timing> {
-        let timing = |Stage { name, unit, functions, seconds, peak_bytes, failed, .. }| Timing {
-            unit,
-            functions,
-            stage: name,
-            seconds,
-            peak_bytes,
-            failed,
+        let (mut begun, mut last_peak) = (HashSet::new(), 0);
+        let timing = |Stage { name, unit, functions, seconds, peak_bytes, failed, .. }| {
+            // A stage that goes on after one inside it does not answer for that one's peak.
+            let has_risen = mem::replace(&mut last_peak, peak_bytes) < peak_bytes;
+            let peak_bytes = if begun.insert((unit, name.clone())) || has_risen { peak_bytes } else { 0 };
+            Timing { unit, functions, stage: name, seconds, peak_bytes, failed }
         };
         summed(stages.iter().cloned().map(timing), |it| (it.unit, it.stage.clone()))
     }

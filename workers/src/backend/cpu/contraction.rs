@@ -213,6 +213,7 @@ impl<'m> Contraction<'m> {
         remarks::on_op(self.op, Kind::Tiled, || {
             format!("is tiled and vectorized: {rows} rows of vector<{columns}x{c}> stay in registers")
         });
+        remarks::note_generated(|| self.op.place());
         let (m, n, k) = (self.m, self.n, self.k);
         let (panel, tile) =
             (format!("memref<{BLOCK_DEPTH}x{columns}x{b}>"), format!("memref<{rows}x{columns}x{c}>"));
