@@ -160,6 +160,13 @@ pub fn take() -> Vec<Message> {
     PENDING.take()
 }
 
+/// Drops the messages of `work`.
+pub fn quietly<T>(work: impl FnOnce() -> T) -> T {
+    let (earlier, result) = (take(), work());
+    PENDING.set(earlier);
+    result
+}
+
 /// Fails if an error has been reported, since LLVM goes on after one and even returns an object.
 pub fn check() -> Result<()> {
     match PENDING.with_borrow(|pending| pending.iter().any(is_error)) {

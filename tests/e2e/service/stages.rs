@@ -66,12 +66,14 @@ fn a_hit_shows_its_stages_and_stock_tools_repeat_upstreams() {
 #[test]
 fn stock_tools_take_what_upstream_prints_or_lowers_badly() {
     let daemon = Daemon::start();
-    let source = "func.func @f(%m: memref<f32>, %x: f32) {
+    let source = "func.func @f(%m: memref<f32>, %x: f32, %k: i64) {
       vector.print punctuation <newline>
       %old = memref.generic_atomic_rmw %m[] : memref<f32> {
         ^body(%current: f32):
           memref.atomic_yield %x : f32
       }
+      cf.switch %k : i64, [default: ^end, -1: ^end]
+    ^end:
       return
     }";
     daemon.compile(daemon.write("k.mlir", source), "cpu", "k.o", &["--dump-stages", "stages"]).ok();

@@ -5,7 +5,7 @@
 
 use crate::ir::llvm;
 use kiln_proto::worker::POSITION_PREFIX;
-use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, c_int};
+use libc::{SIGABRT, SIGALRM, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, c_int};
 use std::{
     io::{self, Write},
     mem, ptr,
@@ -122,7 +122,8 @@ pub fn note_step() {
     }
 }
 
-/// Has the signals of a crash call [`note_step`] on this thread, which is the compiler's, before they end the job.
+/// Has the signals of a crash, and the worker's that time is up, call [`note_step`] on this thread before they end the
+/// job. This thread is the compiler's.
 pub fn catch_crashes() {
     let stack = Vec::<u8>::with_capacity(SIGNAL_STACK_BYTES).leak().as_mut_ptr();
     // SAFETY: the stack is never freed, `sigaction` is plain data, and the handler only ever ends the process.
@@ -132,7 +133,7 @@ pub fn catch_crashes() {
         libc::sigaltstack(&stack, ptr::null_mut());
         let mut action: libc::sigaction = mem::zeroed();
         (action.sa_sigaction, action.sa_flags) = (on_crash as *const () as usize, libc::SA_ONSTACK);
-        for signal in [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP] {
+        for signal in [SIGABRT, SIGALRM, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP] {
             libc::sigaction(signal, &action, ptr::null_mut());
         }
     }

@@ -44,7 +44,9 @@ impl Ir for mlir::Module {
     fn print(&self, locations: bool) -> Option<(&'static str, Vec<u8>)> {
         let text = String::from_utf8_lossy(&self.to_text(locations)).into_owned();
         // As upstream prints it, this op would be read with the next op's result for its operand.
-        Some(("mlir", text.replace(" vector.print\n", " vector.print punctuation <newline>\n").into()))
+        let text = text.replace(" vector.print\n", " vector.print punctuation <newline>\n").into_bytes();
+        // Others cannot be read at all, such as a `cf.switch` with a negative case.
+        Some(("mlir", if mlir::Module::can_parse(&text) { text } else { self.to_generic_text() }))
     }
 }
 

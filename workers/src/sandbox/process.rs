@@ -71,8 +71,8 @@ impl Fork {
             }
         }
         if watched[1].revents != 0 {
-            // As in a crash, it then notes the function that it is in.
-            let _ = rustix::process::kill_process(self.pid, Signal::ABORT);
+            // As in a crash, it then notes the function that it is in. This signal dumps no core.
+            let _ = rustix::process::kill_process(self.pid, Signal::ALARM);
             // SAFETY: the array has that entry.
             unsafe { libc::poll(watched.as_mut_ptr(), 1, position::PATIENCE.as_millis() as i32) };
             self.position.announce();

@@ -59,6 +59,12 @@ impl Module {
         Ok(Module(raw))
     }
 
+    /// It reports nothing, and keeps nothing.
+    pub fn can_parse(source: &[u8]) -> bool {
+        let parsed = Op::new(report::quietly(|| parse(source.into(), "", false)));
+        parsed.inspect(|op| ffi!(mlirOperationDestroy(op.0))).is_some()
+    }
+
     /// The module, for a call that may free its ops. Each handle borrows some module, so none is left.
     fn exclusive(&mut self) -> sys::MlirOperation {
         assert_eq!(MODULES.get(), 1, "a handle from another module may point into this one");
