@@ -21,7 +21,7 @@ fn reproducer(run: &Run) -> PathBuf {
 fn assembling(text: &str) -> String {
     let body = format!("call void asm sideeffect \"{}\", \"\"()\n", text.replace('\n', "\\0A"));
     let function = |(name, body)| format!("define void @{name}() {{\n{body}ret void\n}}\n");
-    [("first", ""), ("second", &body), ("third", "")].map(function).concat()
+    [("first", ""), ("second", &body[..]), ("third", "")].map(function).concat()
 }
 
 #[test]
@@ -82,11 +82,12 @@ fn a_job_past_its_memory_limit_names_the_function_that_llvm_was_in() {
 
 #[test]
 fn a_job_past_its_time_limit_names_the_function_that_llvm_was_in() {
-    let daemon = Daemon::with_flags(&["--job-timeout", "1"]);
-    daemon.write("k.ll", assembling(".rept 100000\n.rept 100000\n.set x, 1\n.endr\n.endr"));
-    // On a busy machine, the time may be up earlier.
-    wait_until("a job has got that far", || {
-        let run = daemon.compile("k.ll", "x86-64", "k.o", &[]).fails(3, "time limit");
+    let source = assembling(".rept 100000\n.rept 100000\n.set x, 1\n.endr\n.endr");
+    // On a busy machine, a short time is up before the job gets that far.
+    let names_it = |seconds| {
+        let daemon = Daemon::with_flags(&["--job-timeout", seconds]);
+        let run = daemon.compile(daemon.write("k.ll", &source), "x86-64", "k.o", &[]).fails(3, "time limit");
         run.stderr.contains("in the stage `llvm-codegen` of the function `second`")
-    });
+    };
+    assert!(["1", "4", "30"].into_iter().any(names_it));
 }

@@ -60,7 +60,7 @@ fn loops_get_remarks_at_each_requesters_own_lines() {
         ("", "-O3", "compiled"),
         ("\n\n", "-O3", "hit"),
         ("", "-g", "compiled"),
-        (&in_units, "-O2", "compiled"),
+        (&in_units[..], "-O2", "compiled"),
     ] {
         let (run, shift) =
             (remarks(&daemon, &(above.to_owned() + LOOPS), "x86-64", &[flags]), above.lines().count());

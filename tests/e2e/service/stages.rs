@@ -47,7 +47,7 @@ fn a_hit_shows_its_stages_and_stock_tools_repeat_upstreams() {
     );
 
     let dir = daemon.path("it's here");
-    let numbers = files(&dir).into_iter().filter_map(|name| name[..2].parse().ok());
+    let numbers = files(&dir).into_iter().filter_map(|name| name[..2].parse::<usize>().ok());
     assert!(numbers.eq(0..files(&dir).len() - 1));
     assert!(text_of(&dir, "00-input.mlir").contains("linalg.matmul"));
     assert!(!text_of(&dir, "-one-shot-bufferize.mlir").contains("tensor.empty"));
@@ -147,7 +147,8 @@ fn ir_past_the_limit_is_left_out_and_that_is_said() {
     daemon.write("k.ll", format!("@a = private constant [12000000 x i8] c\"{}\"", "\t".repeat(12_000_000)));
     let shown = daemon.compile("k.ll", "cpu", "k.o", &["--dump-stages", "stages"]).ok();
     assert!(shown.stderr.contains("lacks some IR: the limits are 32.0 MiB"), "{}", shown.stderr);
-    assert!(!files(&daemon.path("stages")).contains("00-input.ll"));
+    let written = files(&daemon.path("stages"));
+    assert!(!written.contains("00-input.ll") && written.contains("unit-000/00-input.ll"), "{written:?}");
 }
 
 #[tokio::test]

@@ -43,17 +43,8 @@ fn ask_ptxas(text: &str, request: &Request) -> Result<String> {
         text = text.replacen(&format!(".target {chip}, debug"), &format!(".target {chip}"), 1);
     }
     let (chip, level) = (format!("--gpu-name={chip}"), format!("--opt-level={level}"));
-    let run = |more: &[&str]| {
-        let arguments =
-            [&[&chip[..], &level, "--verbose", "usage.ptx", "--output-file=usage.cubin"], more].concat();
-        Tool::Ptxas.run_on(("usage.ptx", text.clone().into()), &arguments, "usage.cubin", &request.scratch)
-    };
-    let mut answer = run(&[])?;
-    // A unit may call a function of another.
-    if !answer.0 && request.is_unit() {
-        answer = run(&["--compile-only"])?;
-    }
-    match answer {
+    let arguments = [&chip[..], &level, "--verbose", "usage.ptx", "--output-file=usage.cubin"];
+    match Tool::Ptxas.run_on(("usage.ptx", text.into()), &arguments, "usage.cubin", &request.scratch)? {
         (true, printed, _) => Ok(printed),
         (false, printed, _) => Err(Failure::input(printed.lines().next().unwrap_or("ptxas has failed"))),
     }
