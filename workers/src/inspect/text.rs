@@ -17,14 +17,6 @@ pub trait Ir {
     fn print(&self, locations: bool) -> Option<(&'static str, Vec<u8>)>;
 }
 
-/// What a job lowers.
-pub trait Code: Ir {
-    /// The names of those that it defines.
-    fn functions(&self) -> Vec<String>;
-    /// Where each is in the input.
-    fn places(&self) -> Vec<(String, Place)>;
-}
-
 /// A language, and what makes a text in it.
 pub struct Text<F: Fn() -> Option<Vec<u8>>>(pub &'static str, pub F);
 
@@ -62,42 +54,11 @@ pub enum Module<'a> {
     Ptx(&'a str),
 }
 
-/// A module in any of the languages that kiln takes.
-pub trait AnyModule {
+/// What a job lowers: a module in any of the languages that kiln takes.
+pub trait Code {
     fn module(&self) -> Module<'_>;
-}
 
-impl AnyModule for Canonical {
-    fn module(&self) -> Module<'_> {
-        match self {
-            Canonical::Mlir(module) => Module::Mlir(module),
-            Canonical::Llvm(module) => Module::Llvm(module),
-            Canonical::Ptx(text) => Module::Ptx(text),
-        }
-    }
-}
-
-impl AnyModule for Input {
-    fn module(&self) -> Module<'_> {
-        match self {
-            Input::Mlir(module, _) => Module::Mlir(module),
-            Input::Llvm(module) => Module::Llvm(module),
-            Input::Ptx(text) => Module::Ptx(text),
-        }
-    }
-}
-
-impl<T: AnyModule> Ir for T {
-    fn print(&self, locations: bool) -> Option<(&'static str, Vec<u8>)> {
-        match self.module() {
-            Module::Mlir(module) => module.print(locations),
-            Module::Llvm(module) => module.print(locations),
-            Module::Ptx(text) => Some(("ptx", text.into())),
-        }
-    }
-}
-
-impl<T: AnyModule> Code for T {
+    /// The names of those that it defines.
     fn functions(&self) -> Vec<String> {
         match self.module() {
             Module::Mlir(module) => functions_in(module.op()).into_iter().map(|(name, _)| name).collect(),
@@ -108,6 +69,7 @@ impl<T: AnyModule> Code for T {
         }
     }
 
+    /// Where each is in the input.
     fn places(&self) -> Vec<(String, Place)> {
         let places: Vec<_> = match self.module() {
             Module::Mlir(module) => {
@@ -125,6 +87,36 @@ impl<T: AnyModule> Code for T {
             .into_iter()
             .flat_map(|(name, place)| [(plan::symbol(&name), place.clone()), (name, place)])
             .collect()
+    }
+}
+
+impl Code for Canonical {
+    fn module(&self) -> Module<'_> {
+        match self {
+            Canonical::Mlir(module) => Module::Mlir(module),
+            Canonical::Llvm(module) => Module::Llvm(module),
+            Canonical::Ptx(text) => Module::Ptx(text),
+        }
+    }
+}
+
+impl Code for Input {
+    fn module(&self) -> Module<'_> {
+        match self {
+            Input::Mlir(module, _) => Module::Mlir(module),
+            Input::Llvm(module) => Module::Llvm(module),
+            Input::Ptx(text) => Module::Ptx(text),
+        }
+    }
+}
+
+impl<T: Code> Ir for T {
+    fn print(&self, locations: bool) -> Option<(&'static str, Vec<u8>)> {
+        match self.module() {
+            Module::Mlir(module) => module.print(locations),
+            Module::Llvm(module) => module.print(locations),
+            Module::Ptx(text) => Some(("ptx", text.into())),
+        }
     }
 }
 
