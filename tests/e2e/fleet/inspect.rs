@@ -16,7 +16,7 @@ fn a_cache_only_node_shows_a_hit_and_a_failure_and_leaves_nothing_in_the_store()
     front.write("k.mlir", &source);
     let shown = front.compile("k.mlir", "cpu", "k.o", &flags).ok();
     assert_eq!((shown.outcome(), &shown.json()["digest"]), ("hit".into(), &plain["digest"]));
-    assert!(shown.stderr.contains("k.mlir:3:3: remark: LLVM: vectorized loop"), "{}", shown.stderr);
+    assert!(shown.stderr.contains("k.mlir:31:3: remark: LLVM: vectorized loop"), "{}", shown.stderr);
     assert!(shown.stderr.contains("llvm-optimize") && !shown.stderr.contains("warning"), "{}", shown.stderr);
     assert!(front.read("stages/unit-001/00-input.mlir").starts_with(b"module"));
 

@@ -53,7 +53,7 @@ fn a_hit_shows_its_stages_and_stock_tools_repeat_upstreams() {
     assert!(!text_of(&dir, "-one-shot-bufferize.mlir").contains("tensor.empty"));
     assert!(text_of(&dir, "-tile-contractions.mlir").contains("vector."));
     assert!(text_of(&dir, "-llvm-optimize.ll").contains("define"));
-    assert_eq!(text_of(&dir, "-llvm-codegen.s").as_bytes(), daemon.read("k.s"));
+    assert!(text_of(&dir, "-llvm-codegen.s").as_bytes() == daemon.read("k.s"));
 
     let repeated = Vec::from_iter(replay(&daemon, "it's here")).join(" ");
     for stage in ["one-shot-bufferize.mlir", "convert-to-llvm.mlir", "llvm-ir.ll", "optimize.ll", "codegen.s"]
@@ -61,16 +61,14 @@ fn a_hit_shows_its_stages_and_stock_tools_repeat_upstreams() {
         assert!(repeated.contains(stage), "{repeated}");
     }
     assert!(!text_of(&dir.join("stock"), "convert-scf-to-cf.mlir").contains("scf.for"));
-}
 
-#[test]
-fn stock_tools_take_what_upstream_prints_or_lowers_badly() {
-    let daemon = Daemon::start();
+    // Upstream prints the first op and the last as it cannot read them, and lowers the second to what is not valid.
     let source = "func.func @f(%m: memref<f32>, %x: f32, %k: i64) {
       vector.print punctuation <newline>
       %old = memref.generic_atomic_rmw %m[] : memref<f32> {
         ^body(%current: f32):
-          memref.atomic_yield %x : f32
+          %new = arith.addf %current, %x : f32
+          memref.atomic_yield %new : f32
       }
       cf.switch %k : i64, [default: ^end, -1: ^end]
     ^end:
@@ -86,12 +84,12 @@ fn looking_changes_no_artifact_and_no_key_of_any_kind() {
     let compile = |daemon: &Daemon, command: &str, flags: &str| {
         daemon.write("k.mlir", modules::KERNEL);
         daemon.write("layer.mlir", LAYER);
-        daemon.write("k.ll", "define void @f(ptr %p) {\n store i8 1, ptr %p\n ret void\n}");
+        daemon.write("ir.ll", "define void @f(ptr %p) {\n store i8 1, ptr %p\n ret void\n}");
         daemon.kiln(format!("compile {command} --out-dir out --json {flags}").split_whitespace()).ok()
     };
     for command in [
         "k.mlir -t cpu -t sm_80 -t gfx942 -t spirv",
-        "k.mlir k.ll -t cpu -t gfx942 --emit llvm",
+        "k.mlir ir.ll -t cpu -t gfx942 --emit llvm",
         "k.mlir -t sm_80 -g --emit cubin",
         "layer.mlir -t sm_80 --emit program",
     ] {
@@ -105,6 +103,15 @@ fn looking_changes_no_artifact_and_no_key_of_any_kind() {
     }
     assert_eq!(watched.stat("entries"), plain.stat("entries"));
     assert!(text_of(&watched.path("stages/k.spirv.spv.stages"), ".spvasm").contains("OpEntryPoint"));
+    // What is shown of an object is its very code.
+    watched.compile("layer.mlir", "x86-64", "k.o", &["--dump-stages", "object"]).ok();
+    watched.write("shown.s", text_of(&watched.path("object"), "-llvm-codegen.s"));
+    Run::of(watched.program("llvm-mc-22").args(["-triple=x86_64", "-filetype=obj", "shown.s", "-o=shown.o"]))
+        .ok();
+    let code = |name| {
+        Run::with_stdin(watched.program("llvm-objdump-22").args(["-d", "-"]), &watched.read(name)).ok()
+    };
+    assert_eq!(code("shown.o").text(), code("k.o").text());
     for gpu in ["stages/k.sm_80.ptx.stages", "stages/k.gfx942.hsaco.stages"] {
         assert!(replay(&watched, gpu).iter().any(|name| name.contains("convert-gpu-to-")));
     }
@@ -136,8 +143,8 @@ fn each_unit_has_its_stages_and_its_timings() {
     failed.fails(1, "k.mlir:2:3: error").fails(1, "cpu-backend (failed)");
     assert_eq!(Vec::from_iter(files(&daemon.path("stages"))), ["00-input.mlir", "00-mine.mlir", "replay.sh"]);
     daemon
-        .compile("stages/00-input.mlir", "gfx942", "k.hsaco", &["--dump-stages", "stages"])
-        .fails(2, "replaced");
+        .compile("stages/00-input.mlir", "cpu", "k.o", &["--dump-stages", "stages"])
+        .fails(1, "be replaced");
 }
 
 #[test]

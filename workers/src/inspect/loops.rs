@@ -50,7 +50,7 @@ pub fn remark_on_loops(module: &mut llvm::Module, passes: &str, machine: &Machin
     // A GPU's threads are its lanes, so a loop that stays scalar is no loss there.
     let is_cpu = Cpu::ALL.iter().any(|cpu| cpu.triple() == machine.triple);
     if remarks::are_wanted() && machine.opt_level > 1 {
-        let said = log::aside(|| module.duplicate().remarks(passes, machine)).unwrap_or_default();
+        let said = log::aside(|| module.stand_in().remarks(passes, machine)).unwrap_or_default();
         let worth_saying =
             classify(said).into_iter().filter(|(_, kind)| is_cpu || *kind != Kind::NotVectorized);
         worth_saying.for_each(|(remark, kind)| say(&remark, kind));

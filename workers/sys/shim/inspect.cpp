@@ -2,6 +2,8 @@
 
 #include "shim.h"
 
+#include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/IR/DiagnosticHandler.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/Module.h>
@@ -74,6 +76,15 @@ bool kilnCollectRemarks(LLVMModuleRef module, const char *passes, LLVMTargetMach
   bool exist = kilnRunPasses(module, passes, machine, vectorize);
   context.setDiagnosticHandler(std::move(usual));
   return exist;
+}
+
+LLVMModuleRef kilnCloneInOrder(LLVMModuleRef handle) {
+  Module &module = *unwrap(handle);
+  std::string bitcode;
+  raw_string_ostream out(bitcode);
+  WriteBitcodeToFile(module, out, /*ShouldPreserveUseListOrder=*/true);
+  auto copy = expectedToOptional(parseBitcodeFile({bitcode, module.getModuleIdentifier()}, module.getContext()));
+  return copy ? wrap(copy->release()) : nullptr;
 }
 
 void kilnFollowRewrites(MlirContext context) {

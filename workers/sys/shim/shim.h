@@ -55,6 +55,8 @@ typedef struct {
 // `kilnRunPasses`, which passes what is said of loops and vectors to `each`, and drops all other diagnostics.
 bool kilnCollectRemarks(LLVMModuleRef module, const char *passes, LLVMTargetMachineRef machine, bool vectorize,
                         void (*each)(const KilnRemark *, void *), void *data);
+// A copy with its uses in the same order, on which passes' choices depend. Null if that cannot be made.
+LLVMModuleRef kilnCloneInOrder(LLVMModuleRef module);
 // Lets `kilnCurrentStep` tell which op of which function a pass or a pattern of MLIR's is working on.
 void kilnFollowRewrites(MlirContext context);
 // Freezes each index that is loaded from the stack, as `kilnRunPasses` does before AMD's promotion of arrays.

@@ -191,7 +191,11 @@ impl World {
             }
             (_, "Explain") => each!(kiln, [upload] => ExplainResponse),
             (_, "Check") => each!(kiln, [upload] => CheckResponse),
+            // It looks at no entry. A module's units would come in any order, so this one has none.
             (_, "Inspect") => {
+                let (data, build) = (modules::add(1), upload.build);
+                let input_digest = Digest::of(data.as_bytes()).to_string();
+                let upload = UploadRequest { build, input_digest, data: data.into(), ..Default::default() };
                 each!(kiln, [InspectRequest { upload: Some(upload), options: None }] => InspectResponse)
             }
             (_, "Upload") => {

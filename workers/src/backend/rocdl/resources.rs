@@ -19,7 +19,7 @@ const FIGURES: [(&str, &str); 6] = [
 ];
 
 pub fn remark(module: &Module, machine: &Machine) -> Result<()> {
-    let object = remarks::are_wanted().then(|| inspect::aside(|| machine.object(module.duplicate())));
+    let object = remarks::are_wanted().then(|| inspect::aside(|| machine.object(module.stand_in())));
     let Some(mut object) = object.flatten().transpose()? else { return Ok(()) };
     for kernel in kernels_in(&mut take_note(&mut object).1) {
         let figures = FIGURES.map(|(name, key)| (name, kernel[key].as_u64().unwrap_or(0)));

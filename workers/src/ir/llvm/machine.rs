@@ -82,12 +82,17 @@ impl Machine {
 
     fn emit(&self, module: Module, kind: FileType) -> Result<Vec<u8>> {
         let stage = inspect::stock::llc(&module, self);
-        let copy = inspect::wants_ir().then(|| inspect::aside(|| module.duplicate())).flatten();
+        // An object is shown as assembly.
+        let needs_copy = kind == FileType::Object && inspect::wants_ir();
+        let copy = needs_copy.then(|| inspect::aside(|| module.stand_in())).flatten();
         let written = self.inner.write_to_memory_buffer(&module.0, kind);
         let buffer = written.map_err(|error| Failure::input(error.to_string()))?;
         report::check()?;
         let language = if self.triple.starts_with("nvptx") { "ptx" } else { "s" };
-        stage.end(&Text(language, || self.assembly(copy.as_ref()?.duplicate()).ok()));
+        stage.end(&Text(language, || match &copy {
+            Some(copy) => self.assembly(copy.stand_in()).ok(),
+            None => Some(buffer.as_slice().into()),
+        }));
         Ok(buffer.as_slice().into())
     }
 }

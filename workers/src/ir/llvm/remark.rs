@@ -1,4 +1,4 @@
-//! What LLVM's passes say of loops and vectors.
+//! Running passes only to see what they do, such as what they say of loops and vectors.
 
 use super::{Machine, Module, c_string, counted};
 use crate::ir::ffi;
@@ -20,6 +20,13 @@ pub struct Remark {
 }
 
 impl Module {
+    /// A copy that passes treat as they would this one. A [`Module::duplicate`] may get other code.
+    pub fn stand_in(&self) -> Module {
+        let raw = ffi!(kilnCloneInOrder(self.raw()));
+        // SAFETY: the module is new.
+        unsafe { Module::from_raw(raw) }.unwrap_or_else(|| self.duplicate())
+    }
+
     /// Runs passes as [`Module::run`] does, only to hear them.
     pub fn remarks(self, passes: &str, machine: &Machine) -> Vec<Remark> {
         unsafe extern "C" fn keep(remark: *const KilnRemark, data: *mut c_void) {
