@@ -55,6 +55,7 @@ fn main() -> Result<()> {
             "shim/absent.cpp",
             "shim/atomics.cpp",
             "shim/definitions.cpp",
+            "shim/inspect.cpp",
             "shim/lanes.cpp",
             "shim/llvm.cpp",
             "shim/mlir.cpp",
