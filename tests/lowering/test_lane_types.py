@@ -1,4 +1,4 @@
-"""Shuffles and subgroup reductions of each type, and by each op."""
+"""Shuffles, rotations, broadcasts and subgroup reductions of each type, and by each op."""
 
 import functools
 
@@ -76,29 +76,60 @@ def test_floats_reduce_by_every_op(kiln, target, ty):
     np.testing.assert_array_equal(np.signbit(out[4:, :6]), np.signbit(expected[4:, :6]))
 
 
+TYPES = {"i1": 1, "i37": 37, "i128": 128, "bf16": 16, "f64": 64, "f8E4M3FN": 8, "f4E2M1FN": 4}
+TYPES |= {"vector<3xi8>": 24, "vector<5xi1>": 5, "vector<2xi4>": 8, "vector<3xf16>": 48}
+# No exponent is all ones, so no float is a NaN.
+PATTERNS = np.random.default_rng(1).integers(0, 2**63, THREADS) & 0x3FFF_BFFF_BFFF_BFFF
+
+
+def exchanged(kiln, target, types, exchange, size=THREADS):
+    """For each type, the bits that each thread has after `exchange`, which makes `%read#` of `%own#`."""
+    body = "%one = arith.constant 1 : i32\n"
+    for row, (ty, bits) in enumerate(types.items()):
+        narrow, widen = "arith.trunci", "arith.extui"
+        if bits >= 64:
+            narrow, widen = (widen, narrow) if bits > 64 else ("arith.bitcast",) * 2
+        cast = "arith.index_castui" if ty == "index" else "arith.bitcast"
+        there, back = f"%own# = {cast} %int# : i{bits} to {ty}", f"%back# = {cast} %read# : {ty} to i{bits}"
+        if ty.startswith("vector"):
+            whole = f"vector<{'1x' * ty.count('x')}i{bits}>"
+            there = f"""%one# = vector.broadcast %int# : i{bits} to {whole}
+                %own# = vector.bitcast %one# : {whole} to {ty}"""
+            back = f"""%all# = vector.bitcast %read# : {ty} to {whole}
+                %back# = vector.extract %all#{[0] * ty.count("x")} : i{bits} from {whole}"""
+        body += f"""%int# = {narrow} %x : i64 to i{bits}
+            {there}
+            {exchange} : {ty}
+            {back}
+            %w# = {widen} %back# : i{bits} to i64\n""".replace("#", str(row))
+        body += store(f"%w{row}", row, "i64")
+    return run(kiln, target, body, "i64", [PATTERNS, np.zeros((len(types), THREADS), np.int64)], size).tolist()
+
+
+def taken_from(types, source):
+    return [[int(PATTERNS[source(n)]) % (1 << bits) for n in range(THREADS)] for bits in types.values()]
+
+
 @pytest.mark.parametrize("target", ["cpu", *simulator.TARGETS[:2]])
 @pytest.mark.parametrize("width", [8, 128])
 def test_shuffle_moves_every_bit_of_any_type(kiln, target, width):
-    types = {"i1": 1, "i37": 37, "i128": 128, "bf16": 16, "f64": 64, "f8E4M3FN": 8}
-    types |= {"vector<3xi8>": 24, "vector<5xi1>": 5, "vector<2xi4>": 8, "vector<3xf16>": 48}
-    body = (
-        f"%one = arith.constant 1 : i32\n%width = arith.constant {width} : i32\n%long = arith.extui %x : i64 to i256\n"
-    )
-    for row, (ty, bits) in enumerate(types.items()):
-        body += f"%int{row} = arith.trunci %long : i256 to i{bits}\n"
-        if ty.startswith("vector"):
-            body += f"""%one{row} = vector.broadcast %int{row} : i{bits} to vector<1xi{bits}>
-                %own{row} = vector.bitcast %one{row} : vector<1xi{bits}> to {ty}
-                %read{row}, %valid{row} = gpu.shuffle xor %own{row}, %one, %width : {ty}
-                %all{row} = vector.bitcast %read{row} : {ty} to vector<1xi{bits}>
-                %back{row} = vector.extract %all{row}[0] : i{bits} from vector<1xi{bits}>\n"""
-        else:
-            body += f"""%own{row} = arith.bitcast %int{row} : i{bits} to {ty}
-                %read{row}, %valid{row} = gpu.shuffle xor %own{row}, %one, %width : {ty}
-                %back{row} = arith.bitcast %read{row} : {ty} to i{bits}\n"""
-        body += f"%wide{row} = arith.extui %back{row} : i{bits} to i256\n"
-        body += f"%w{row} = arith.trunci %wide{row} : i256 to i64\n" + store(f"%w{row}", row, "i64")
-    # No exponent is all ones, so no float is a NaN.
-    values = np.random.default_rng(1).integers(0, 2**63, THREADS) & 0x3FFF_BFFF_BFFF_BFFF
-    out = run(kiln, target, body, "i64", [values, np.zeros((len(types), THREADS), np.int64)], THREADS)
-    assert out.tolist() == [[int(values[n ^ 1]) % (1 << bits) for n in range(THREADS)] for bits in types.values()]
+    shuffle = f"%width# = arith.constant {width} : i32\n%read#, %valid# = gpu.shuffle xor %own#, %one, %width#"
+    assert exchanged(kiln, target, TYPES, shuffle) == taken_from(TYPES, lambda n: n ^ 1)
+
+
+def types_on(target):
+    return {ty: bits for ty, bits in TYPES.items() if bits <= 64 or not target.startswith("spirv")}
+
+
+@pytest.mark.parametrize("target", ["cpu", VULKAN, *simulator.TARGETS[:2]])
+def test_rotate_moves_every_bit_of_any_type(kiln, target):
+    types = types_on(target)
+    read = exchanged(kiln, target, types, "%read#, %valid# = gpu.rotate %own#, 1, 2")
+    assert read == taken_from(types, lambda n: n ^ 1)
+
+
+@pytest.mark.parametrize("target", ["cpu", "spirv,+Int64,+Float64", f"{VULKAN},+GroupNonUniformBallot", *simulator.TARGETS[:2]])
+def test_broadcast_moves_every_bit_of_any_type(kiln, target):
+    types = types_on(target) | {"index": 31, "vector<1x3xi8>": 24}
+    read = exchanged(kiln, target, types, "%read# = gpu.subgroup_broadcast %own#, first_active_lane", 3)
+    assert read == taken_from(types, lambda n: n // 3 * 3)

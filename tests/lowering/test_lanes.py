@@ -1,4 +1,4 @@
-"""Shuffles and reductions that only some lanes reach, on each chip whose lanes reach each other differently."""
+"""Exchanges between lanes that only some reach, on each chip whose lanes reach each other differently."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ LANES = {
 THREADS = 107
 
 KERNEL = """gpu.module @m {{
-    gpu.func @k(%values: memref<?xi32>, %keys: memref<?xindex>, %out: memref<?x4x4xi32>) kernel {{
+    gpu.func @k(%values: memref<?xi32>, %keys: memref<?xindex>, %out: memref<?x4x8xi32>) kernel {{
         %c0 = arith.constant 0 : index
         %c1 = arith.constant 1 : index
         %c2 = arith.constant 2 : index
@@ -25,7 +25,7 @@ KERNEL = """gpu.module @m {{
         {flow}
         gpu.return
     }}
-    func.func private @exchange(%values: memref<?xi32>, %out: memref<?x4x4xi32>, %place: index) {{
+    func.func private @exchange(%values: memref<?xi32>, %out: memref<?x4x8xi32>, %place: index) {{
         %i = gpu.thread_id x
         %c0 = arith.constant 0 : index
         %offset = arith.constant 19 : i32
@@ -37,15 +37,22 @@ KERNEL = """gpu.module @m {{
         %most = gpu.subgroup_reduce maxsi %value cluster(size = 4, stride = 2) : (i32) -> i32
         %other, %valid = gpu.shuffle down %value, %offset, %width : i32
         %read = arith.select %valid, %other, %none : i32
-        %all = vector.from_elements %sum, %most, %read, %width : vector<4xi32>
-        vector.store %all, %out[%i, %place, %c0] : memref<?x4x4xi32>, vector<4xi32>
+        %next, %is_there = gpu.rotate %value, 5, 16 : i32
+        %rotated = arith.select %is_there, %next, %none : i32
+        %first = gpu.subgroup_broadcast %value, first_active_lane : i32
+        %id = gpu.lane_id
+        %lane = arith.index_cast %id : index to i32
+        %last_lane = gpu.subgroup_reduce maxsi %lane : (i32) -> i32
+        %last = gpu.subgroup_broadcast %value, specific_lane %last_lane : i32
+        %all = vector.from_elements %sum, %most, %read, %width, %rotated, %first, %last, %lane : vector<8xi32>
+        vector.store %all, %out[%i, %place, %c0] : memref<?x4x8xi32>, vector<8xi32>
         return
     }}
 }}"""
 
 
 def at(place):
-    return f"func.call @exchange(%values, %out, %{place}) : (memref<?xi32>, memref<?x4x4xi32>, index) -> ()"
+    return f"func.call @exchange(%values, %out, %{place}) : (memref<?xi32>, memref<?x4x8xi32>, index) -> ()"
 
 
 # Control flow on a key from 0 to 3, and the places that a thread with that key reaches.
@@ -91,13 +98,16 @@ FLOWS = {
 
 
 def expected(values, places, lanes):
-    out = np.zeros((THREADS, 4, 4), np.int32)
+    out = np.zeros((THREADS, 4, 8), np.int32)
     for thread, own in enumerate(places):
         for place in own:
             together = [n for n in range(THREADS) if n // lanes == thread // lanes and place in places[n]]
             cluster = [n for n in together if n // 8 == thread // 8 and n % 2 == thread % 2]
             read = values[thread + 19] if thread + 19 in together else -1
-            out[thread, place] = values[together].sum(), values[cluster].max(), read, lanes
+            ahead = thread // 16 * 16 + (thread + 5) % 16
+            out[thread, place, :4] = values[together].sum(), values[cluster].max(), read, lanes
+            out[thread, place, 4] = values[ahead] if ahead in together else -1
+            out[thread, place, 5:] = values[together[0]], values[together[-1]], thread % lanes
     return out
 
 
@@ -109,7 +119,7 @@ def test_only_the_lanes_that_reach_an_op_together_take_part(kiln, target, flow):
     source.write_text(KERNEL.format(flow=text))
     random = np.random.default_rng(1)
     values, keys = random.integers(-(10**6), 10**6, THREADS, np.int32), random.integers(0, 4, THREADS)
-    arguments = [values, keys, np.zeros((THREADS, 4, 4), np.int32)]
+    arguments = [values, keys, np.zeros((THREADS, 4, 8), np.int32)]
     after = simulator.launch(kiln, source, arguments, "-t", *target.split(), f"--workgroup-size={THREADS}")
     np.testing.assert_array_equal(after[2], expected(values, [list(places(key)) for key in keys], LANES[target]))
 

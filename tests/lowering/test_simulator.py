@@ -139,6 +139,24 @@ RESULTS = {
         lambda t: 0x3EAAAAAA,
     ),
     "conversion saturates": (NVIDIA, 1, "%r = call i32 @llvm.nvvm.f2i.rz(float 1.0e10)", lambda t: 2**31 - 1),
+    "two small floats, the first above, saturate": (
+        "nvvm:sm_90",
+        1,
+        "%h = call i16 @llvm.nvvm.ff.to.e4m3x2.rn(float -1.0e3, float 1.0625) \n %r = zext i16 %h to i32",
+        lambda t: 0xFE38,
+    ),
+    "two small floats become halves": (
+        "nvvm:sm_100a",
+        1,
+        "%h = call <2 x half> @llvm.nvvm.e2m1x2.to.f16x2.rn(i16 u0xF1) \n %r = bitcast <2 x half> %h to i32",
+        lambda t: 0xC600_3800,
+    ),
+    "two small floats, the first below, replace one half": (
+        WAVE64,
+        1,
+        "%r = call i32 @llvm.amdgcn.cvt.pk.fp8.f32(float 1.0, float -240.0, i32 u0x12345678, i1 true)",
+        lambda t: 0xFF40_5678,
+    ),
     "carries": (
         NVIDIA,
         2,

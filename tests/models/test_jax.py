@@ -322,6 +322,17 @@ def test_small_floats_are_told_apart():
         main(x.astype(jnp.float8_e5m2))
 
 
+@pytest.mark.parametrize("dtype", [jnp.float8_e4m3fn, jnp.float4_e2m1fn])
+def test_floats_of_a_byte_or_less_compute(check, dtype):
+    def function(a, b, x):
+        scale = x.astype(jnp.float8_e8m0fnu).astype("f4")
+        product = jnp.dot(a, b.T, preferred_element_type="f4")
+        return product, a * b - a, jnp.where(a < b, -a, abs(b)), x.astype(dtype), scale
+
+    arguments = [floats(20, 40).astype(dtype), floats(20, 40).astype(dtype), floats(50) * 2]
+    check(exported(function, *arguments).mlir_module(), arguments, results(function, *arguments))
+
+
 def test_a_loop_that_lavapipe_ends_early_is_an_error():
     spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n,"), "f4")
     main = kiln.load(exported(jnp.sum, spec), "spirv", device="llvmpipe").main

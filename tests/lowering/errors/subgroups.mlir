@@ -52,3 +52,26 @@ gpu.module @m {
     gpu.return
   }
 }
+// -----
+// targets: cpu
+gpu.module @m {
+  gpu.func @k(%a: memref<64xi32>) kernel {
+    %i = gpu.thread_id x
+    %value = memref.load %a[%i] : memref<64xi32>
+    %odd = arith.trunci %value : i32 to i1
+    scf.if %odd {
+      %0 = gpu.subgroup_broadcast %value, first_active_lane : i32  // error: unless all threads of the workgroup reach it
+      memref.store %0, %a[%i] : memref<64xi32>
+    }
+    gpu.return
+  }
+}
+// -----
+// targets: nvvm:sm_80 rocdl:gfx942
+gpu.module @m {
+  gpu.func @k(%a: memref<i32>, %x: i32) kernel {
+    %0 = gpu.subgroup_broadcast %a, first_active_lane : memref<i32>  // error: cannot move a `memref<i32>` between lanes
+    memref.store %x, %0[] : memref<i32>
+    gpu.return
+  }
+}

@@ -20,16 +20,6 @@ gpu.module @m {
 }
 // error: this device has no heap
 // -----
-// targets: cpu nvvm:sm_80 rocdl:gfx942 spirv
-gpu.module @m {
-  gpu.func @k(%m: memref<f8E5M2>) kernel {
-    %0 = memref.load %m[] : memref<f8E5M2>
-    %1 = arith.mulf %0, %0 : f8E5M2  // error: `arith.mulf` cannot be lowered for `f8E5M2`
-    memref.store %1, %m[] : memref<f8E5M2>
-    gpu.return
-  }
-}
-// -----
 // targets: nvvm:sm_80 rocdl:gfx942
 gpu.module @m {
   gpu.func @k(%m: memref<f128>) kernel {

@@ -9,7 +9,7 @@ from .ir import Op, Program, Value, needed, walk
 from .printer import parts
 from .reference import lanes
 from .reference.machine import contents, evaluate
-from .reference.numbers import NIBBLE, SCALE, Near
+from .reference.numbers import SCALE, Near
 from .runs import Failure
 
 Check = Callable[[Program], Failure | None]
@@ -44,7 +44,7 @@ def as_inputs(op: Op, known: dict[str, Any]) -> Program | None:
     """Inputs in place of an op's results, with the values that those had last."""
     inputs = []
     for value in op.results:
-        if value.name not in known or value.owner or value.type.element in (SCALE, NIBBLE):
+        if value.name not in known or value.owner or value.type.element == SCALE:
             return None
         elements = tuple(contents(known[value.name]).flat)
         if any(each is None or isinstance(each, Near) for each in parts(elements)):

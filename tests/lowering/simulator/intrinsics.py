@@ -45,7 +45,9 @@ _BARRIER_REDUCTIONS = ["popc", "and", "or"]
 _IDS = {"tid": "thread_id", "ntid": "group_size", "ctaid": "group_id", "nctaid": "group_count"}
 _LANE_MASKS = {"lt": (1, 0, 0), "le": (1, 1, 0), "eq": (0, 1, 0), "ge": (0, 1, 1), "gt": (0, 0, 1)}
 _AMD_FLOATS = {"rcp": "rcp", "rsq": "rsqrt", "sqrt": "sqrt", "exp2": "ex2", "log": "lg2"}
+_SMALL_FLOATS = ["e4m3", "e5m2", "e2m3", "e3m2", "e2m1"]
 
+_SMALL_FLOAT = f"({'|'.join(_SMALL_FLOATS)})"
 _REDUCTION = f"({'|'.join(_REDUCTIONS)})"
 _QUALIFIERS = r"((?:\.r[nzmp]|\.approx|\.full)?(?:\.ftz)?)"
 _INTEGER = "(u?i|u?ll)"
@@ -80,6 +82,8 @@ _NVIDIA: Table = {
     r"prmt": lambda: _runs("nv_permute_bytes"),
     r"bfind.shiftamt.u32": lambda: _runs("nv_leading_zeros"),
     rf"mulhi.{_INTEGER}": lambda ty: _runs("nv_multiply_high", *_integer(ty)),
+    rf"ff.to.{_SMALL_FLOAT}x2.rn(?:.satfinite)?": lambda ty: _runs("nv_to_small_floats", _SMALL_FLOATS.index(ty)),
+    rf"{_SMALL_FLOAT}x2.to.f16x2.rn": lambda ty: _runs("nv_from_small_floats", _SMALL_FLOATS.index(ty)),
     r"lohi.i2d": lambda: _runs("nv_join_words"),
     r"d2i.(lo|hi)": lambda word: _runs("nv_word", word == "hi"),
     r"(rcp|rsqrt).approx.ftz.(?:d|f64)": lambda name: _runs(f"float_upper_{name}"),
@@ -131,6 +135,10 @@ _AMD: Table = {
     r"frexp.mant.(f\d+)": lambda ty: _runs("float_mantissa", _format(ty)),
     r"frexp.exp.i\d+.(f\d+)": lambda ty: _runs("float_exponent", _format(ty)),
     r"class.(f\d+)": lambda ty: _runs("float_class", _format(ty)),
+    r"cvt.pk.(fp8|bf8).f32": lambda ty: _runs("amd_to_small_floats", ty == "bf8"),
+    r"cvt.pk.f32.(fp8|bf8)": lambda ty: _runs("amd_from_small_floats", ty == "bf8"),
+    r"cvt.scalef32.pk.fp4.f32": lambda: _runs("amd_to_nibbles"),
+    r"cvt.scalef32.pk.f32.fp4": lambda: _runs("amd_from_nibbles"),
     r"trig.preop.f64": lambda: _runs("float_trig_preop"),
 }
 

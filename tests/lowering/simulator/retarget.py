@@ -44,14 +44,14 @@ def lanes(target: str) -> int:
     return 64 if re.search(r"gfx\d\w\w\b|\+wavefrontsize64|-wavefrontsize32", target) else 32
 
 
-def _describe(text: str, target: str) -> tuple[int, int, int]:
-    """The last three fields of the runtime's `Kernel`."""
+def _describe(text: str, target: str) -> tuple[int, int, int, int]:
+    """The last four fields of the runtime's `Kernel`."""
     if chip := re.match(r"nvvm:sm_(\d+)", target):
-        return lanes(target), int(chip[1]), 0
+        return lanes(target), int(chip[1]), 0, 0
     chip = re.match(r"rocdl:gfx(\d+)\w\w\b", target)
     assert chip, f"{target} is not for the simulator"
     version = re.search(r'!"amdhsa_code_object_version", i32 (\d+)', text)
-    return lanes(target), int(chip[1]), int(version[1]) if version else 600
+    return lanes(target), int(chip[1]), int(version[1]) if version else 600, int(target.startswith("rocdl:gfx94"))
 
 
 def _rename(text: str, new: Callable[[str], str]) -> str:

@@ -196,9 +196,7 @@ fn neutral<'m>(op: Op<'m>, kind: &str, ty: Type) -> Result<Value<'m>> {
         }
         "addf" => at.float(ty, 0.0),
         "mulf" => at.float(ty, 1.0),
-        "maximumf" => at.float(ty, f64::NEG_INFINITY),
-        "minimumf" => at.float(ty, f64::INFINITY),
-        "maxnumf" | "minnumf" => at.float(ty, f64::NAN),
+        "maximumf" | "minimumf" | "maxnumf" | "minnumf" => at.float(ty, super::float::neutral(kind, ty)),
         "muli" => at.int(ty, 1),
         "andi" | "minui" => at.int(ty, -1),
         "minsi" | "maxsi" if ty.element() == Type::int(1) => at.int(ty, (kind == "maxsi").into()),

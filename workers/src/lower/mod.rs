@@ -97,6 +97,8 @@ pub const TO_LOOPS: &[Stage] = &[
     // Reallocation makes copies, so it comes before them.
     passes(&["memref.realloc", "memref.reshape"], "expand-realloc,memref-expand"),
     rewrite(&["memref.copy", "memref.atomic_rmw"], memref::expand),
+    // Before the stages that spell ops out, so that each op rounds once.
+    rewrite(&["arith.", "math.", "complex.", "vector."], float::widen),
     rewrite(&["vector.fma"], vector::keep_fused),
     // Complex functions and integer powers become real math, so they come before that.
     rewrite(&["complex.sin", "complex.cos"], complex::expand),
@@ -107,7 +109,7 @@ pub const TO_LOOPS: &[Stage] = &[
     rewrite(&["math.", "arith.remf"], math::lower),
     rewrite(&["vector."], vector::lower),
     // Contractions on vectors have become `arith` by now.
-    rewrite(&["arith.", "math.", "vector.", "memref.atomic_rmw", "gpu."], float::lower),
+    rewrite(&["arith.", "math.", "vector.", "memref.generic_atomic_rmw", "gpu."], float::lower),
     // Passes compute indices with these.
     rewrite(&["affine."], affine::lower),
     rewrite(

@@ -9,6 +9,7 @@ from random import Random
 
 from ..ir import Op, Program, Value, walk
 from ..reference.machine import Platform, Undefined, observe
+from ..reference.numbers import SMALL
 from . import affine, arith, complexes, control, linalg, memrefs, tensors, tosa, transfers, vectors
 from .builder import Builder, Statement, Theme
 
@@ -36,6 +37,7 @@ COMMON = ["i8", "i16", "i32", "i32", "i64", "index", "index", "f32", "f32"]
 SUBJECTS: dict[str, tuple[list[Statement], list[str], list[str]]] = {
     "arith": (arith.STATEMENTS, ["", "", "vector"], []),
     "float": (arith.STATEMENTS + arith.FLOAT_STATEMENTS, ["", "", "vector"], arith.FLOATS),
+    "small": (arith.STATEMENTS + arith.FLOAT_STATEMENTS[:3], ["", "", "vector"], SMALL),
     "index": (arith.STATEMENTS, [""], ["index"] * 4),
     "complex": (complexes.STATEMENTS, [""], ["complex<f32>", "complex<f64>"]),
     "affine": (affine.STATEMENTS, [""], ["index"]),

@@ -1,9 +1,11 @@
 """`arith`, `index` and the exact part of `math`, on scalars, vectors and tensors."""
 
+import math
+
 from ..ir import BOOL, INDEX, Type, Value
 from ..reference import floats, integers, lanes
 from ..reference.machine import require
-from ..reference.numbers import FORMATS, NIBBLE, SCALE, width
+from ..reference.numbers import FORMATS, NIBBLE, SCALE, SMALL, nearest, width
 from .builder import Builder, Statement
 
 INTEGERS = ["i1", "i2", "i3", "i4", "i7", "i8", "i13", "i16", "i24", "i32", "i33", "i48", "i64"]
@@ -177,7 +179,8 @@ def cast(g: Builder, a: Value, element: str, sign: str = "") -> Value:
 
 
 def other_element(g: Builder, ty: Type) -> str:
-    return g.element() if g.chance(0.4) else g.choice([*INTEGERS, "index"] if ty.kind == "integer" else FLOATS)
+    others = [*INTEGERS, "index"] if ty.kind == "integer" else FLOATS + SMALL * (ty.element in SMALL)
+    return g.element() if g.chance(0.4) else g.choice(others)
 
 
 def conversion(g: Builder) -> None:
@@ -208,13 +211,13 @@ def widened(g: Builder) -> None:
 
 
 def tiny_float(g: Builder) -> None:
-    """The formats of OCP's microscaling, which only convert."""
+    """The formats of OCP's microscaling."""
     tiny, like = g.choice([SCALE, NIBBLE]), g.some(g.choice(["", "vector"]), "float")
     bits = like.type.of(f"i{width(tiny)}")
     if g.chance(0.6):
         value = bitcast(g, g.given(bits, g.choice(["neutral", "any"])), tiny)
     else:
-        size = [g.random.randrange(1, 49) / 8 for _ in range(g[like].size if like.type.shape else 1)]
+        size = [nearest(g.random.randrange(1, 49) / 8, like.type.element) for _ in range(math.prod(like.type.shape))]
         value = cast(g, g.choice([like, g.given(like.type, size)]), tiny)
         bitcast(g, value, bits.element)
     cast(g, value, like.type.element)
@@ -232,7 +235,7 @@ def scaling(g: Builder) -> None:
 
 def rounding(g: Builder) -> None:
     a = g.some(None, "float", test=lambda ty: ty.element in ("f32", "f64"))
-    ty = a.type.of(g.choice([each for each in FLOATS if width(each) < width(a.type.element)]))
+    ty = a.type.of(g.choice([each for each in FLOATS * 3 + SMALL if width(each) < width(a.type.element)]))
     mode = g.choice(["to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away"])
     g.lanewise(f"arith.truncf {a} {mode} : {a.type} to {ty}", ty, floats.directed, mode, a.type.element, ty.element)
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from ..ir import INDEX, Op, Region, Shape, Type, Value
 from ..reference import lanes
 from ..reference.machine import Machine, Platform, Undefined, require
-from ..reference.numbers import NIBBLE, SCALE
+from ..reference.numbers import SCALE
 from . import data
 
 T = TypeVar("T")
@@ -77,7 +77,7 @@ class Builder:
         require(not (block.pure and op.writes), "a race")
         self.machine.execute(op)
         block.ops.append(op)
-        block.values += [value for value in op.results if value.type.element not in (SCALE, NIBBLE)]
+        block.values += [value for value in op.results if value.type.element != SCALE]
         return list(op.results)
 
     def many(self, text: str, types: Sequence[Type], meaning: Callable[..., Any], *attributes: Any) -> list[Value]:

@@ -26,9 +26,9 @@ def integer(random: Random, bits: int, style: str) -> int:
 
 def real(random: Random, element: str, style: str) -> float:
     if style == "small":
-        return float(random.randint(-4, 6))
+        return numbers.nearest(random.randint(-4, 6), element)
     if style == "neutral":
-        return random.choice([0.0, 0.0, -0.0, 1.0, -1.0, 2.0])
+        return numbers.nearest(random.choice([0.0, 0.0, -0.0, 1.0, -1.0, 2.0]), element)
     sign, step = random.choice([1, -1]), numbers.epsilon(element)
     if style == "edge":
         tiny, power = numbers.smallest_normal(element), 2.0 ** random.choice([7, 8, 11, 15, 16, 23, 24, 31, 32, 53, 63])
@@ -37,6 +37,8 @@ def real(random: Random, element: str, style: str) -> float:
         ends.append(1 + 2.0 ** -random.choice([8, 11, 24]) + step * random.randrange(2))
         return numbers.nearest(random.choice([random.choice(SPECIAL), sign * random.choice(ends)]), element)
     size = random.choice([random.uniform(0, 8), random.randrange(40) / 4, 2 ** random.uniform(-12, 40)])
+    if element in numbers.SMALL and size > numbers.largest(element):
+        size = random.uniform(0, numbers.largest(element))
     return numbers.nearest(sign * size, element)
 
 

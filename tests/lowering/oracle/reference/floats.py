@@ -9,7 +9,7 @@ import numpy as np
 
 from .integers import ORDERS
 from .machine import Machine, require
-from .numbers import FORMATS, SCALE, decode, encode, nearest, signed, smallest_normal, unsigned, width
+from .numbers import FORMATS, SCALE, decode, encode, largest, nearest, signed, smallest_normal, unsigned, width
 
 PREDICATES = ["false", "true", "ord", "uno", *(nan + order for nan in "ou" for order in ORDERS)]
 
@@ -116,9 +116,11 @@ def convert(machine: Machine, name: str, source: str, element: str, a: Any) -> A
 def directed(machine: Machine, mode: str, source: str, element: str, a: float) -> float:
     """`truncf` with a rounding mode: the nearest float, or its neighbour on the other side of `a`."""
     near: float = convert(machine, "truncf", source, element, a)
+    require("FN" not in element or abs(a) <= largest(element), "not modelled: past the largest, without an infinity")
     if near == a or math.isnan(a) or mode == "to_nearest_even":
         return near
-    other = decode(encode(near, element) + (1 if abs(near) < abs(a) else -1), element)
+    size = decode(encode(abs(near), element) + (1 if abs(near) < abs(a) else -1), element)
+    other = nearest(math.copysign(size, a), element)
     if mode == "to_nearest_away":
         return max(near, other, key=abs) if near + other == 2 * a else near
     chosen = min(near, other, key=abs) if mode == "toward_zero" else (max if mode == "upward" else min)(near, other)

@@ -7,8 +7,12 @@ from fractions import Fraction
 from .machine import require
 
 # The bits of the exponent and of the fraction.
-FORMATS = {"f16": (5, 10), "bf16": (8, 7), "f32": (8, 23), "f64": (11, 52), "f4E2M1FN": (2, 1), "f8E8M0FNU": (8, 0)}
+FORMATS = {"f16": (5, 10), "bf16": (8, 7), "f32": (8, 23), "f64": (11, 52)}
 SCALE, NIBBLE = "f8E8M0FNU", "f4E2M1FN"
+# In these names, FN is for no infinities, and UZ for a NaN in place of -0. Below 8 bits there is no NaN either.
+SMALL = ["f8E5M2", "f8E4M3", "f8E3M4", "f8E4M3FN", "f8E5M2FNUZ", "f8E4M3FNUZ", "f8E4M3B11FNUZ"]
+SMALL += ["f6E2M3FN", "f6E3M2FN", NIBBLE]
+FORMATS |= {name: (int(name[3]), int(name[5])) for name in [*SMALL, SCALE]}
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ def part(element: str) -> str:
 
 
 def bias(element: str) -> int:
-    return (1 << FORMATS[element][0] - 1) - 1
+    return 11 if "B11" in element else (1 << FORMATS[element][0] - 1) - 1 + element.endswith("UZ")
 
 
 def smallest_normal(element: str) -> float:
@@ -53,7 +57,13 @@ def smallest_normal(element: str) -> float:
 
 
 def largest(element: str) -> float:
-    return 6.0 if element == NIBBLE else math.ldexp(2 - epsilon(element), bias(element))
+    highest = (1 << FORMATS[element][0]) - 1 - ("FN" not in element) - bias(element)
+    return math.ldexp(2 - epsilon(element) * (2 if element == "f8E4M3FN" else 1), highest)
+
+
+def too_large(element: str) -> float:
+    """What a positive number past the largest becomes."""
+    return math.inf if "FN" not in element else math.nan if width(element) == 8 else largest(element)
 
 
 def epsilon(element: str) -> float:
@@ -64,16 +74,18 @@ def nearest(number: float | Fraction, element: str) -> float:
     """Rounds to nearest, ties to even."""
     if element == SCALE:
         return nearest_scale(float(number))
-    if element == NIBBLE:
-        require(-6 <= number <= 6, "a format without infinity or NaN cannot hold it")
-    if number == 0 or (isinstance(number, float) and not math.isfinite(number)):
-        return float(number)
+    if isinstance(number, float) and not math.isfinite(number):
+        require(width(element) >= 8 or math.isinf(number), "the format has no NaN")
+        return number if math.isnan(number) else math.copysign(too_large(element), number)
+    if number == 0:
+        return 0.0 if element.endswith("UZ") else float(number)
     size = abs(Fraction(number))
     exponent = size.numerator.bit_length() - size.denominator.bit_length()
     exponent -= size < Fraction(2) ** exponent
     unit = Fraction(2) ** (max(exponent, 1 - bias(element)) - FORMATS[element][1])
     rounded = round(size / unit) * unit
-    return (math.inf if rounded > largest(element) else float(rounded)) * (-1 if number < 0 else 1)
+    is_negative = number < 0 and bool(rounded or not element.endswith("UZ"))
+    return (too_large(element) if rounded > largest(element) else float(rounded)) * (-1 if is_negative else 1)
 
 
 def nearest_scale(number: float) -> float:
@@ -92,10 +104,11 @@ def decode(bits: int, element: str) -> float:
     exponent_bits, fraction_bits = FORMATS[element]
     sign = -1.0 if bits >> exponent_bits + fraction_bits else 1.0
     exponent, fraction = unsigned(bits >> fraction_bits, exponent_bits), unsigned(bits, fraction_bits)
-    if exponent == 2**exponent_bits - 1 and element != NIBBLE:
+    if exponent == 2**exponent_bits - 1 and "FN" not in element:
         return math.nan if fraction else sign * math.inf
     whole = fraction + (1 << fraction_bits if exponent else 0)
-    return sign * math.ldexp(whole, max(exponent, 1) - bias(element) - fraction_bits)
+    size = math.ldexp(whole, max(exponent, 1) - bias(element) - fraction_bits)
+    return math.nan if size > largest(element) or (element.endswith("UZ") and sign < 0 and not size) else sign * size
 
 
 def encode(number: float, element: str) -> int:
@@ -104,6 +117,8 @@ def encode(number: float, element: str) -> int:
         return 255 if math.isnan(number) else math.frexp(number)[1] + 126
     exponent_bits, fraction_bits = FORMATS[element]
     infinity = (1 << exponent_bits) - 1 << fraction_bits
+    if math.isnan(number) and "FN" in element:
+        return 0x80 if element.endswith("UZ") else 0x7F
     if math.isnan(number):
         return infinity | 1 << fraction_bits - 1
     sign = (math.copysign(1, number) < 0) << exponent_bits + fraction_bits

@@ -39,6 +39,8 @@ typedef struct {
   u32 generation;
   // AMD's, such as 500; 0 for NVIDIA.
   u32 code_object;
+  // Whether the chip's 8-bit floats are the FNUZ ones, as on gfx942.
+  u32 has_fnuz;
 } Kernel;
 
 typedef struct {

@@ -85,7 +85,7 @@ impl<'m> Contraction<'m> {
         let (values, body) = (op.operands(), op.children());
         let is_plain = |value: &Value| {
             value.ty().layout().is_some()
-                && value.ty().element().scalar().is_some_and(|scalar| (8..=64).contains(&scalar.bits(0)))
+                && value.ty().element().bits(0).is_some_and(|bits| (8..=64).contains(&bits))
         };
         let is_harmless = |inner: &Op| {
             let is_own = |operand: &Value| {

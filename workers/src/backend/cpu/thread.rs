@@ -64,7 +64,7 @@ pub fn lower(module: &Module, kernels: &mut [Kernel], index_bits: u32) -> Result
 
 fn why_not(op: Op) -> &'static str {
     match op.name() {
-        "gpu.shuffle" => {
+        "gpu.shuffle" | "gpu.subgroup_broadcast" => {
             ", unless all threads of the workgroup reach it together and the kernel has no other subgroup ops"
         }
         "gpu.dynamic_shared_memory" => "; declare workgroup memory of a fixed size",

@@ -35,7 +35,7 @@ const MAX_STATIC_SHARED: u64 = 48 << 10;
 const FINISH: &[Stage] = &[
     gpu::TEMPORARIES_TO_STACK,
     passes(&["nvgpu."], "convert-nvgpu-to-nvvm"),
-    rewrite(&["gpu.shuffle", "gpu.subgroup_reduce"], warp::structure),
+    rewrite(&["gpu.shuffle", "gpu.subgroup_reduce", "gpu.subgroup_broadcast"], warp::structure),
 ];
 
 pub struct Nvvm;
@@ -146,7 +146,8 @@ fn from_mlir(
             instruction.hoist_stack_operands();
         }
     }
-    let oldest = || Some(version::for_code(&code.module)?.max(version::for_chip(target.arch())));
+    let oldest =
+        || Some(version::for_code(&code.module, target.arch())?.max(version::for_chip(target.arch())));
     let ptx_version = target.chosen_ptx_version().or_else(oldest).unwrap_or(target.ptx_version());
     Ok((code, kernels, ptx_version))
 }

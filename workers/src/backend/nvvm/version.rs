@@ -25,6 +25,9 @@ const GROWING_STACK: u32 = 73;
 /// Before this, a kernel's parameters take at most 4 KiB.
 const LARGE_PARAMETERS: u32 = 81;
 
+/// For conversions of 8-bit floats on `sm_89`.
+const SMALL_FLOATS_ON_ADA: u32 = 81;
+
 /// Each version of PTX, the CUDA that it came with, and that CUDA's branch of the driver.
 #[rustfmt::skip]
 const RELEASES: [(u32, &str, u32); 27] = [
@@ -39,7 +42,9 @@ const RELEASES: [(u32, &str, u32); 27] = [
 /// Patterns for the names of intrinsics, after `llvm.nvvm.`, and of instructions in inline assembly,
 /// with a dot for each `_` and `::`. An instruction that came with a chip needs no more than the chip.
 /// The first that matches counts. `None`, like no match, is for what needs some recent version.
-const INSTRUCTIONS: [(&str, Option<u32>); 18] = [
+const INSTRUCTIONS: [(&str, Option<u32>); 20] = [
+    (r"ff\.to\.e(4m3|5m2)x2\.rn$|e(4m3|5m2)x2\.to\.f16x2\.rn$", Some(78)),
+    (r"ff\.to\.e(2m[13]|3m2)x2\.rn\.satfinite$|e(2m[13]|3m2)x2\.to\.f16x2\.rn$", Some(86)),
     (r".*\.(e[2-5]m[1-3]|ue8m0|kind|sp|b1|L2|oob|relaxed|g2s\.cta|restrict)", None),
     (r"(cp\.async\.(ca|cg|mbarrier)|ldmatrix|wmma).*\.shared\.cta", Some(78)),
     // In assembly, an operand may ask for what came with this version.
@@ -84,7 +89,7 @@ pub fn for_chip(chip: &str) -> u32 {
 }
 
 /// What the code itself needs, or `None` if it has an instruction that is not known here.
-pub fn for_code(module: &Module) -> Option<u32> {
+pub fn for_code(module: &Module, chip: &str) -> Option<u32> {
     let (mut version, mut names) = (OLDEST, Vec::new());
     if module.variables().into_iter().any(Global::holds_structs) {
         version = PACKED_POINTERS;
@@ -93,6 +98,9 @@ pub fn for_code(module: &Module) -> Option<u32> {
         let name = function.name();
         if name == "__nv_fast_tanhf" {
             version = version.max(FAST_TANH);
+        }
+        if chip == "sm_89" && (name.contains(".e4m3x2") || name.contains(".e5m2x2")) {
+            version = version.max(SMALL_FLOATS_ON_ADA);
         }
         names.extend(name.strip_prefix("llvm.nvvm.").map(String::from));
         if name.starts_with("llvm.stack") {

@@ -65,7 +65,10 @@ impl Device for Wave {
 
     fn read<'m>(&self, at: Builder<'m>, word: Value<'m>, source: Source<'m>) -> Value<'m> {
         let inputs = [("word", word), ("lane", source.lane), ("mask", source.mask)];
-        if source.within <= self.reach {
+        let Some(within) = source.within else {
+            return at.text(&inputs, "%0 = rocdl.readlane %word, %lane : (i32, i32) -> i32").result();
+        };
+        if within <= self.reach {
             let permute = "%two = arith.constant 2 : i32
                  %address = arith.shli %lane, %two : i32
                  %0 = rocdl.ds_bpermute %address, %word : (i32, i32) -> i32";

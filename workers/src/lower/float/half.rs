@@ -25,6 +25,11 @@ pub fn fma(op: Op, family: Family) -> Option<Value> {
     if !rounds_twice || flags.contains("afn") || flags.contains("<fast>") {
         return None;
     }
+    Some(Builder::before(op).value("arith.truncf", &[fma_to_odd(op)], op.result().ty()))
+}
+
+/// A fused multiply and add of floats of up to 16 bits, as an `f32` that can be rounded again.
+pub fn fma_to_odd(op: Op) -> Value {
     let (at, wide) = (Builder::before(op), widened(op));
     let (single, addend) = (wide[0].ty(), wide[2]);
     let minus = |left, right| at.binary("arith.subf", left, right);
@@ -36,7 +41,7 @@ pub fn fma(op: Op, family: Family) -> Option<Value> {
     let went_outward = at.compare_to("slt", at.binary("arith.xori", bits, bits_of(at, error)), 0);
     let odd = at.by("arith.ori", at.select(went_outward, at.by("arith.subi", bits, 1), bits), 1);
     let chosen = at.select(at.compare("one", error, at.float(single, 0.0)), odd, bits);
-    Some(at.value("arith.truncf", &[at.value("arith.bitcast", &[chosen], single)], op.result().ty()))
+    at.value("arith.bitcast", &[chosen], single)
 }
 
 /// For x86, where LLVM would call a function for each `bf16` that it rounds. This vectorises.

@@ -9,7 +9,7 @@
 //! To round to odd is to drop low bits, and set the last that stays if any of them was set. While two bits
 //! more stay than the result has, rounding that again gives what rounding once would.
 
-use super::bits_of;
+use super::{bits_of, is_small};
 use crate::ir::mlir::{Builder, Op, Scalar, Type, Value};
 
 const F32_DIGITS: u32 = 24;
@@ -18,17 +18,25 @@ const BF16_DIGITS: u32 = 8;
 /// What replaces a `sitofp`, `uitofp`, `fptosi` or `fptoui`, if anything must.
 pub fn convert(op: Op) -> Option<Value> {
     let (at, value, ty) = (Builder::before(op), op.operand(0), op.result().ty());
-    let signed = op.is("arith.sitofp");
     match (value.ty().element().scalar()?, ty.element().scalar()?) {
-        (Scalar::Int(width @ 65..), _) => Some(from_wide(at, value, width, signed, ty)),
         (Scalar::Int(width), Scalar::BF16) if width > F32_DIGITS => {
-            let single = ty.with_element(Type::parse("f32"));
-            let exact = at.value(op.name(), &[fit_in_f32(at, value, width, signed)], single);
-            Some(at.value("arith.truncf", &[exact], ty))
+            Some(at.value("arith.truncf", &[to_odd_f32(op)], ty))
         }
+        (Scalar::Int(width @ 65..), _) => Some(at.cast("arith.truncf", from_wide(op, width), ty)),
         (_, Scalar::Int(65..)) => Some(to_wide(at, value, ty)),
         _ => None,
     }
+}
+
+/// The operand of a `sitofp` or `uitofp` to `bf16` or fewer digits, as an `f32` that can be rounded again.
+pub fn to_odd_f32(op: Op) -> Value {
+    let (at, value) = (Builder::before(op), op.operand(0));
+    let width = value.ty().element().bits(64).expect("it is an integer");
+    if width > 64 {
+        return from_wide(op, width);
+    }
+    let exact = if width > F32_DIGITS { fit_in_f32(at, value, width, op.is("arith.sitofp")) } else { value };
+    at.value(op.name(), &[exact], value.ty().with_element(Type::parse("f32")))
 }
 
 /// Rounds to odd in place, for `bf16`. That works on two's complement as it does on a size.
@@ -47,7 +55,10 @@ fn fit_in_f32<'m>(at: Builder<'m>, value: Value<'m>, width: u32, signed: bool) -
     })
 }
 
-fn from_wide<'m>(at: Builder<'m>, value: Value<'m>, width: u32, signed: bool, ty: Type) -> Value<'m> {
+/// Gives an `f64` if the op does, and else an `f32`.
+fn from_wide(op: Op, width: u32) -> Value {
+    let (at, value, ty) = (Builder::before(op), op.operand(0), op.result().ty());
+    let signed = op.is("arith.sitofp");
     let (float, bits, fraction_bits, bias) =
         if ty.element().scalar() == Some(Scalar::F64) { ("f64", 64, 52, 1023) } else { ("f32", 32, 23, 127) };
     let (float, int) = (ty.with_element(Type::parse(float)), ty.with_element(Type::int(bits)));
@@ -62,14 +73,14 @@ fn from_wide<'m>(at: Builder<'m>, value: Value<'m>, width: u32, signed: bool, ty
         exponent = at.select(is_large, at.by("arith.addi", exponent, step), exponent);
     }
     let mut top = at.value("arith.trunci", &[size], ty.with_element(Type::int(64)));
-    if ty.element().scalar() == Some(Scalar::BF16) {
+    if ty.element().scalar() == Some(Scalar::BF16) || is_small(ty) {
         top = fit_in_f32(at, top, 64, false);
     }
     // The largest power of two makes the product overflow, as any larger one would.
     let scale = at.by("arith.shli", at.by("arith.minui", exponent, 2 * bias), fraction_bits);
     let scale = at.value("arith.bitcast", &[scale], float);
     let size = at.binary("arith.mulf", at.value("arith.uitofp", &[top], float), scale);
-    at.cast("arith.truncf", at.select(is_negative, at.value("arith.negf", &[size], float), size), ty)
+    at.select(is_negative, at.value("arith.negf", &[size], float), size)
 }
 
 fn to_wide<'m>(at: Builder<'m>, value: Value<'m>, ty: Type) -> Value<'m> {

@@ -8,11 +8,20 @@
 use super::bits_of;
 use crate::ir::mlir::{Builder, Type, Value};
 
-/// `arith::RoundingMode`. The one after these rounds to nearest, and ties away from zero.
+/// `arith::RoundingMode`.
 pub const NEAREST_EVEN: i64 = 0;
-const DOWNWARD: i64 = 1;
-const UPWARD: i64 = 2;
+pub const DOWNWARD: i64 = 1;
+pub const UPWARD: i64 = 2;
 const TOWARD_ZERO: i64 = 3;
+pub const NEAREST_AWAY: i64 = 4;
+
+/// Cuts `value` to a `ty`, and sets the last bit if that lost anything. Rounding the result to a far narrower
+/// type, in any mode, gives what rounding `value` would.
+pub fn to_odd<'m>(at: Builder<'m>, value: Value<'m>, ty: Type) -> Value<'m> {
+    let cut = truncate(at, value, ty, TOWARD_ZERO);
+    let odd = at.value("arith.bitcast", &[at.by("arith.ori", bits_of(at, cut), 1)], ty);
+    at.select(at.compare("one", at.value("arith.extf", &[cut], value.ty()), value), odd, cut)
+}
 
 pub fn truncate<'m>(at: Builder<'m>, value: Value<'m>, ty: Type, mode: i64) -> Value<'m> {
     let size_of = |bits: Value<'m>| {

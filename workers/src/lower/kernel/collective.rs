@@ -3,9 +3,9 @@
 //! Upstream builds both on subgroups of 32. Here they assume no subgroup size, and a reduction adds
 //! its floats in the same order on every target.
 
-use super::{Kernel, MAX_THREADS, memory, uniform::Uniformity, width::Width};
+use super::{Kernel, MAX_THREADS, memory, shuffles, uniform::Uniformity, width::Width};
 use crate::ir::mlir::{Attr, Builder, Module, Op, Type, Value};
-use kiln_proto::Family;
+use kiln_proto::{Family, Target};
 
 /// Whether the op's meaning depends on the device's real subgroups.
 pub fn sees_subgroups(op: Op) -> bool {
@@ -17,7 +17,6 @@ pub fn sees_subgroups(op: Op) -> bool {
             | "gpu.num_subgroups"
             | "gpu.subgroup_reduce"
             | "gpu.subgroup_broadcast"
-            | "gpu.rotate"
     )
 }
 
@@ -39,7 +38,11 @@ pub fn numbering(size: Option<[u32; 3]>) -> String {
            %c1 = arith.constant 1 : index"
 }
 
-pub fn lower<'m>(module: &'m Module, function: Op<'m>, kernel: &mut Kernel, family: Family) {
+pub fn lower<'m>(module: &'m Module, function: Op<'m>, kernel: &mut Kernel, target: &Target) {
+    let family = target.family();
+    if !shuffles::has_broadcast(module, target) {
+        shuffles::from_broadcasts(function, kernel);
+    }
     let is_aware = function.walk().into_iter().any(sees_subgroups);
     if !is_aware {
         kernel.manifest.subgroup_size = 0;
@@ -177,6 +180,7 @@ pub fn source_thread<'m>(shuffle: Op<'m>, number: Value<'m>) -> (Value<'m>, Valu
     let source_lane = match shuffle.attr("mode").map(Attr::case).as_deref() {
         Some("xor") => "arith.xori %lane, %offset",
         Some("up") => "arith.subi %lane, %offset",
+        Some("down") if shuffle.attr(shuffles::WRAPS).is_some() => "arith.andi %ahead, %mask",
         Some("down") => "arith.addi %lane, %offset",
         _ => "arith.addi %zero, %offset",
     };
@@ -191,6 +195,7 @@ pub fn source_thread<'m>(shuffle: Op<'m>, number: Value<'m>) -> (Value<'m>, Valu
          %leading = math.ctlz %odd : i32
          %mask = arith.shrui %most, %leading : i32
          %lane = arith.andi %number, %mask : i32
+         %ahead = arith.addi %lane, %offset : i32
          %from = {source_lane} : i32
          %base = arith.subi %number, %lane : i32
          %wanted = arith.addi %base, %from : i32

@@ -14,6 +14,11 @@ pub fn element_bytes(element: Type, index_bits: u32) -> Option<u64> {
     })
 }
 
+/// Whether it is a number, a complex number, or a vector of numbers of a fixed size.
+pub fn is_numeric(ty: Type) -> bool {
+    !ty.is_tensor() && !ty.is_buffer() && element_bytes(ty, 64).is_some()
+}
+
 /// A memref's element type as the manifest names it: for vectors, that of their elements.
 pub fn element_name(memref: Type) -> String {
     let element = memref.element();
@@ -85,8 +90,8 @@ pub fn constant_word(at: Builder<'_>, ordinal: u32) -> Value<'_> {
 
 /// The scalar of type `ty` in the constants from `first` on, and how many words it takes.
 pub fn constant(at: Builder<'_>, first: u32, ty: Type, index_bits: u32) -> Option<(Value<'_>, u32)> {
-    let scalar = ty.scalar().filter(|scalar| (1..=64).contains(&scalar.bits(64)))?;
-    let bits = scalar.bits(index_bits);
+    let widest = ty.bits(64).filter(|bits| (1..=64).contains(bits))?;
+    let bits = ty.bits(index_bits)?;
     let mut value = constant_word(at, first);
     if bits > 32 {
         let [low, high] =
@@ -94,12 +99,12 @@ pub fn constant(at: Builder<'_>, first: u32, ty: Type, index_bits: u32) -> Optio
         value = at.binary("arith.ori", low, at.binary("arith.shli", high, at.int(Type::int(64), 32)));
     }
     value = at.cast("arith.trunci", value, Type::int(bits));
-    let cast = match scalar {
-        Scalar::Index => "arith.index_cast",
+    let cast = match ty.scalar() {
+        Some(Scalar::Index) => "arith.index_cast",
         // `arith` has no ops for types such as `si32`.
-        Scalar::Int(_) => "builtin.unrealized_conversion_cast",
+        Some(Scalar::Int(_)) => "builtin.unrealized_conversion_cast",
         _ => "arith.bitcast",
     };
     value = at.cast(cast, value, ty);
-    Some((value, scalar.bits(64).div_ceil(32)))
+    Some((value, widest.div_ceil(32)))
 }

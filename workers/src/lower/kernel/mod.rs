@@ -23,6 +23,7 @@ pub mod launch;
 pub mod layout;
 pub mod memory;
 mod printf;
+mod shuffles;
 mod sizes;
 pub mod uniform;
 pub mod width;
@@ -108,6 +109,7 @@ pub fn identify(module: &Module, request: &Request) -> Result<(Vec<Kernel>, Vec<
 pub fn prepare(module: &mut Module, kernels: &mut [Kernel], request: &Request) -> Result<()> {
     let family = request.target.family();
     printf::promote_arguments(module)?;
+    module.op().find("gpu.rotate").into_iter().for_each(shuffles::from_rotation);
     if kernels.is_empty() && family == Family::Cpu {
         return Ok(());
     }
@@ -124,7 +126,7 @@ pub fn prepare(module: &mut Module, kernels: &mut [Kernel], request: &Request) -
             arguments::lower(function, kernel, request.settings.index_bits)?;
         }
         sizes::apply(function, kernel, family);
-        collective::lower(module, function, kernel, family);
+        collective::lower(module, function, kernel, &request.target);
         memory::declare_workgroup_memory(module, function)?;
     }
     module.verify()?;

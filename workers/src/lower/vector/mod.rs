@@ -96,7 +96,7 @@ fn row_positions(ty: Type) -> Vec<Vec<i64>> {
 }
 
 /// The vector that has these parts at these positions.
-fn assemble<'m>(at: Builder<'m>, ty: Type, parts: Vec<(Vec<i64>, Value<'m>)>) -> Value<'m> {
+pub fn assemble<'m>(at: Builder<'m>, ty: Type, parts: Vec<(Vec<i64>, Value<'m>)>) -> Value<'m> {
     parts.into_iter().fold(at.poison(ty), |whole, (position, part)| {
         if part.ty() == ty {
             return part;

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     ir::mlir::{Attr, Builder, Module, Op, Scalar, Type, Value},
     job::Request,
-    lower::kernel::collective::combining_op,
+    lower::{float, kernel::collective::combining_op},
     report::Result,
 };
 use kiln_proto::Family;
@@ -191,6 +191,9 @@ impl<'m> Nest<'m> {
 /// leaves out, and at the start of a sum of floats, which may be `-0.0`. Returns its result.
 fn complete<'m>(op: Op<'m>, mask: Option<Value<'m>>) -> Value<'m> {
     let (at, ty, kind) = (Builder::before(op), op.result().ty(), kind(op));
+    if float::is_small(ty) {
+        return float::reduce(op, &kind, mask);
+    }
     if let Some(mask) = mask {
         op.set_operand(0, at.select(mask, op.operand(0), neutral(at, &kind, op.operand(0).ty())));
         if kind.starts_with("min") || kind.starts_with("max") {
@@ -214,14 +217,7 @@ fn complete<'m>(op: Op<'m>, mask: Option<Value<'m>>) -> Value<'m> {
 
 fn neutral<'m>(at: Builder<'m>, kind: &str, ty: Type) -> Value<'m> {
     if ty.element().float_bits().is_some() {
-        let number = match kind {
-            "add" => -0.0,
-            "mul" => 1.0,
-            "minimumf" => f64::INFINITY,
-            "maximumf" => f64::NEG_INFINITY,
-            _ => f64::NAN,
-        };
-        return at.float(ty, number);
+        return at.float(ty, float::neutral(kind, ty));
     }
     // Computed, since the type may be `index` or wider than 64 bits.
     let ones = || at.by("arith.subi", at.int(ty, 0), 1);

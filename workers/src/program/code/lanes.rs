@@ -38,8 +38,7 @@ pub fn can_be_in_lanes(roots: &[Expr], counter: Expr, locals: &[Expr]) -> bool {
             Head::Read(_) => !part.operands.iter().any(|&operand| is_carried(operand) || operand.has.fold),
             _ => true,
         };
-        let is_plain =
-            |value: &Expr| value.ty.scalar().is_some() && [1, 8, 16, 32, 64].contains(&value.bits());
+        let is_plain = |value: &Expr| [1, 8, 16, 32, 64].contains(&value.bits());
         fits && is_plain(part) && part.operands.iter().all(is_plain)
     })
 }

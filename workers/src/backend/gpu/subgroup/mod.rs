@@ -3,15 +3,16 @@
 //!
 //! Upstream's lowerings differ from each other, and read lanes that take no part.
 
+mod broadcast;
 mod reduce;
 mod shuffle;
 
 use crate::{
-    ir::mlir::{Builder, Module, Op, Type, Value},
+    ir::mlir::{Attr, Builder, Module, Op, Scalar, Type, Value},
     lower::{
         kernel::{Kernel, collective},
         positions,
-        vector::extract,
+        vector::{assemble, extract},
     },
     report::Result,
 };
@@ -35,13 +36,13 @@ pub struct Source<'m> {
     /// An `i32`. That lane is in `mask`.
     pub lane: Value<'m>,
     pub mask: Value<'m>,
-    /// It is in the reader's own aligned group of this many lanes.
-    pub within: u32,
+    /// It is in the reader's own aligned group of this many lanes. `None` if all lanes read the same one.
+    pub within: Option<u32>,
 }
 
 /// Whether `op` combines the values of several lanes.
 pub fn exchanges(op: Op) -> bool {
-    op.is("gpu.shuffle") || op.is("gpu.subgroup_reduce")
+    matches!(op.name(), "gpu.shuffle" | "gpu.subgroup_reduce" | "gpu.subgroup_broadcast")
 }
 
 pub fn lower(module: &Module, kernels: &[Kernel], device: &dyn Device) -> Result<()> {
@@ -55,8 +56,11 @@ pub fn lower(module: &Module, kernels: &[Kernel], device: &dyn Device) -> Result
         if !exchanging.is_empty() {
             // Masks come from conditions that these ops may feed, so all are made before any op goes.
             for (&op, mask) in exchanging.iter().zip(device.masks(function, kernel, &exchanging)?) {
-                let lower = if op.is("gpu.shuffle") { shuffle::lower } else { reduce::lower };
-                lower(op, mask, device)?;
+                match op.name() {
+                    "gpu.shuffle" => shuffle::lower(op, mask, device)?,
+                    "gpu.subgroup_reduce" => reduce::lower(op, mask, device)?,
+                    _ => broadcast::lower(op, mask, device)?,
+                }
             }
         }
         ops.into_iter().for_each(|op| lower_id(op, kernel, device));
@@ -110,7 +114,13 @@ fn has_lane<'m>(at: Builder<'m>, mask: Value<'m>, lane: Value<'m>) -> Value<'m> 
     at.value("arith.trunci", &[shifted], Type::int(1))
 }
 
-/// Reads a number or a vector from another lane, word by word.
+/// The number of the lowest bit that is set in `mask`, as an `i32`. It is poison if none is.
+fn lowest_lane<'m>(at: Builder<'m>, mask: Value<'m>) -> Value<'m> {
+    let attrs = [("is_zero_poison", Attr::parse("true"))];
+    at.cast("arith.trunci", at.op("llvm.intr.cttz", &[mask], &[mask.ty()], &attrs).result(), Type::int(32))
+}
+
+/// Reads a number, a complex one or a vector from another lane, word by word.
 ///
 /// ```mlir
 /// %v : vector<2xf64>  =>  four reads of an i32
@@ -118,11 +128,13 @@ fn has_lane<'m>(at: Builder<'m>, mask: Value<'m>, lane: Value<'m>) -> Value<'m> 
 fn read<'m>(at: Builder<'m>, value: Value<'m>, source: Source<'m>, device: &dyn Device) -> Value<'m> {
     let (ty, word) = (value.ty(), Type::int(32));
     let element = ty.element();
-    let bits = element.float_bits().or(element.scalar().map(|scalar| scalar.bits(64)));
-    let bits = bits.expect("the verifier allows only integers and floats");
-    // `arith` takes no integers with a sign, such as `ui8`.
-    let cast =
-        if element.float_bits().is_some() { "arith.bitcast" } else { "builtin.unrealized_conversion_cast" };
+    let bits = element.bits(64).expect("other types are refused");
+    let cast = match element.scalar() {
+        Some(Scalar::Index) => "arith.index_castui",
+        // `arith` takes no integers with a sign, such as `ui8`.
+        Some(Scalar::Int(_)) => "builtin.unrealized_conversion_cast",
+        _ => "arith.bitcast",
+    };
     let (int, padded) = (Type::int(bits), Type::int(bits.next_multiple_of(32)));
     let read_one = |own: Value<'m>| {
         let all = at.cast("arith.extui", at.cast(cast, own, int), padded);
@@ -134,12 +146,14 @@ fn read<'m>(at: Builder<'m>, value: Value<'m>, source: Source<'m>, device: &dyn 
         let joined = words.reduce(|low, high| at.binary("arith.ori", low, high));
         joined.map_or(own, |joined| at.cast(cast, at.cast("arith.trunci", joined, int), element))
     };
+    if ty.is_complex() {
+        let parts = ["complex.re", "complex.im"].map(|part| read_one(at.value(part, &[value], element)));
+        return at.value("complex.create", &parts, ty);
+    }
     if !ty.is_vector() {
         return read_one(value);
     }
-    let elements: Vec<Value> = positions(&ty.static_shape().unwrap_or_default())
-        .iter()
-        .map(|position| read_one(extract(at, value, position, element)))
-        .collect();
-    at.value("vector.from_elements", &elements, ty)
+    let places = positions(&ty.static_shape().unwrap_or_default());
+    let read = places.iter().map(|place| (place.clone(), read_one(extract(at, value, place, element))));
+    assemble(at, ty, read.collect())
 }

@@ -7,9 +7,9 @@
 //! After each level, all lanes of a block that take part hold its total. So any of them can be asked,
 //! and it does not matter which lanes are missing.
 
-use super::{Device, Source, read};
+use super::{Device, Source, lowest_lane, read};
 use crate::{
-    ir::mlir::{Attr, Builder, Op, Type, Value},
+    ir::mlir::{Builder, Op, Type, Value},
     lower::kernel::collective::combining_op,
     report::Result,
 };
@@ -36,7 +36,7 @@ pub fn lower<'m>(op: Op<'m>, mask: Value<'m>, device: &dyn Device) -> Result<()>
             Some(-1) => (start, at.int(Type::int(1), 1)),
             _ => first_lane(at, mask, at.int(mask.ty(), block), start, own),
         };
-        let other = read(at, total, Source { lane, mask, within: 2 * step }, device);
+        let other = read(at, total, Source { lane, mask, within: Some(2 * step) }, device);
         let combined = if name.ends_with("numf") {
             // These may pick either zero, and both blocks must pick the same.
             let inputs = [("own", own), ("lane", lane)];
@@ -65,8 +65,6 @@ fn first_lane<'m>(
     let moved = at.binary("arith.shrui", mask, at.cast("arith.extui", start, int));
     let inputs = [("present", at.binary("arith.andi", moved, block)), ("none", at.int(int, 0))];
     let exists = at.text(&inputs, &format!("%0 = arith.cmpi ne, %present, %none : {int}")).result();
-    let count = [("is_zero_poison", Attr::parse("true"))];
-    let skipped = at.op("llvm.intr.cttz", &[inputs[0].1], &[int], &count).result();
-    let skipped = at.cast("arith.trunci", skipped, own.ty());
+    let skipped = lowest_lane(at, inputs[0].1);
     (at.value("arith.select", &[exists, at.binary("arith.addi", start, skipped), own], own.ty()), exists)
 }

@@ -36,7 +36,7 @@ pub fn lower<'m>(op: Op<'m>, mask: Value<'m>, device: &dyn Device) -> Result<()>
     let wanted = at.value("arith.select", &[in_group, wanted, own], Type::int(32));
     let valid = at.binary("arith.andi", in_group, has_lane(at, mask, wanted));
     let lane = at.value("arith.select", &[valid, wanted, own], Type::int(32));
-    let within = width.most().map_or(lanes, |most| most.min(lanes).next_power_of_two());
+    let within = Some(width.most().map_or(lanes, |most| most.min(lanes).next_power_of_two()));
     op.replace(&[read(at, op.operand(0), Source { lane, mask, within }, device), valid]);
     Ok(())
 }

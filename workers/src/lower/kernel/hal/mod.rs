@@ -150,7 +150,7 @@ fn constant(op: Op, pipeline: Option<&PipelineLayout>, manifest: &mut v1::Kernel
         Some(Scalar::Index) => {
             Some(at.value("arith.index_castui", &[layout::constant_word(at, ordinal as u32)], ty))
         }
-        Some(scalar) if scalar.bits(32) <= 32 => {
+        _ if ty.bits(32).is_some_and(|bits| bits <= 32) => {
             layout::constant(at, ordinal as u32, ty, 32).map(|(value, _)| value)
         }
         _ => None,

@@ -27,16 +27,15 @@ pub fn convert(value: Expr, from: Type, to: Type) -> Expr {
             value.widened().compare(if value.is_float() { "une" } else { "ne" }, value.widened().like(0.0))
         }
         _ if value.is_float() && is_float => {
-            let value = value.widened();
+            let mut value = value.widened();
+            if ty == Type::parse("f8E8M0FNU") {
+                // It has no sign and no zero. `arith.truncf` ignores that, and XLA does not.
+                value = value.compare("ogt", value.like(0.0)).select(value, value.like(f64::NAN));
+            }
             value.cast(if value.bits() < bits { "arith.extf" } else { "arith.truncf" }, ty)
         }
         _ if value.is_float() => saturate(value.widened(), to),
-        _ if is_float => {
-            let wide = if bits < 16 { Type::parse("f32") } else { ty };
-            value
-                .cast(if is_unsigned { "arith.uitofp" } else { "arith.sitofp" }, wide)
-                .cast("arith.truncf", ty)
-        }
+        _ if is_float => value.cast(if is_unsigned { "arith.uitofp" } else { "arith.sitofp" }, ty),
         _ if bits < value.bits() => value.cast("arith.trunci", ty),
         _ => value.cast(if is_unsigned { "arith.extui" } else { "arith.extsi" }, ty),
     }

@@ -100,10 +100,10 @@ impl<'m> Importer<'m> {
                 .attr("value")
                 .and_then(|value: Attr| value.as_float().or(value.as_int().map(|it| it as f64)))
                 .map(|number| x[0].like(number)),
-            // No target computes in the smallest floats.
+            // An op that is spelt out as several is to round once.
             _ if class == Class::Float && x[0].bits() < 16 => {
                 let result = apply(name, class, &Vec::from_iter(x.iter().map(|each| each.widened())))?;
-                Some(result.cast("arith.truncf", to))
+                Some(convert(result, result.ty, to))
             }
             _ => apply(name, class, x),
         })
