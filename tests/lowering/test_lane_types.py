@@ -3,6 +3,7 @@
 import functools
 
 import harness
+import ml_dtypes
 import numpy as np
 import pytest
 import simulator
@@ -55,7 +56,7 @@ def test_integers_reduce_by_every_op(kiln, target, bits):
 
 
 @pytest.mark.parametrize("target", [*simulator.TARGETS[:2], VULKAN])
-@pytest.mark.parametrize("ty", ["f16", "bf16", "f32", "f64"])
+@pytest.mark.parametrize("ty", ["f8E5M2", "f16", "bf16", "f32", "f64"])
 def test_floats_reduce_by_every_op(kiln, target, ty):
     def ordered(pick):
         return lambda a, b: np.nan if np.isnan(a + b) else pick(a, b, key=lambda x: (x, not np.signbit(x)))
@@ -67,11 +68,13 @@ def test_floats_reduce_by_every_op(kiln, target, ty):
     for row, op in enumerate(ops):
         body += f"%r{row} = gpu.subgroup_reduce {op} %narrow : ({ty}) -> {ty}\n"
         body += f"%w{row} = {widen} %r{row} : {ty} to f64\n" + store(f"%w{row}", row, "f64")
-    # Sums and products of these are exact in every type.
+    # Sums and products of these are exact in every type of 16 bits or more.
     values = np.random.default_rng(1).choice([-3.0, -1.0, 0.5, 2.0], THREADS)
     values[:12] = [0.0, -0.0, 0.0, -0.0, 0.0, -0.0, np.nan, 1, 2, 1, 2, np.nan]
     out = run(kiln, target, body, "f64", [values, np.zeros((len(ops), THREADS))])
     expected = np.array([by_workgroup(combine, values) for combine in ops.values()])
+    if ty == "f8E5M2":
+        expected = expected.astype(ml_dtypes.float8_e5m2).astype(float)
     np.testing.assert_array_equal(out, expected)
     np.testing.assert_array_equal(np.signbit(out[4:, :6]), np.signbit(expected[4:, :6]))
 
@@ -128,7 +131,9 @@ def test_rotate_moves_every_bit_of_any_type(kiln, target):
     assert read == taken_from(types, lambda n: n ^ 1)
 
 
-@pytest.mark.parametrize("target", ["cpu", "spirv,+Int64,+Float64", f"{VULKAN},+GroupNonUniformBallot", *simulator.TARGETS[:2]])
+@pytest.mark.parametrize(
+    "target", ["cpu", "spirv,+Int64,+Float64", f"{VULKAN},+GroupNonUniformBallot", *simulator.TARGETS[:2]]
+)
 def test_broadcast_moves_every_bit_of_any_type(kiln, target):
     types = types_on(target) | {"index": 31, "vector<1x3xi8>": 24}
     read = exchanged(kiln, target, types, "%read# = gpu.subgroup_broadcast %own#, first_active_lane", 3)

@@ -68,6 +68,8 @@ def one(expression):
         (floats.directed, ("downward", "f32", "bf16", -257.0), -258.0),
         (floats.directed, ("to_nearest_away", "f32", "bf16", 257.0), 258.0),
         (floats.bitcast, ("i8", "f8E8M0FNU", 0), 2.0**-127),
+        (floats.arithmetic, ("mulf", "f6E2M3FN", 3.0, -3.0), -7.5),
+        (floats.arithmetic, ("negf", "f8E4M3FNUZ", 0.0), 0.0),
         (floats.bitcast, ("i4", "f4E2M1FN", -1), -6.0),
         (affine.apply, ("apply", one(Binary("mod", "d0", 4)), -7), 1),
         (affine.apply, ("apply", one(Binary("floordiv", "d0", 4)), -7), -2),

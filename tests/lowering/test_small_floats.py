@@ -5,6 +5,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import simulator
+from oracle.reference import numbers as oracle_numbers
 
 NAMES = ["f8E5M2", "f8E4M3", "f8E3M4", "f8E4M3FN", "f8E5M2FNUZ", "f8E4M3FNUZ", "f8E4M3B11FNUZ", "f8E8M0FNU"]
 NAMES += ["f6E2M3FN", "f6E3M2FN", "f4E2M1FN"]
@@ -122,7 +123,9 @@ def check_conversions(kiln, name, target, lanes=1):
         assert rounded[is_nan].tobytes() == near[is_nan].astype(TYPES[name]).tobytes()
 
 
-@pytest.mark.parametrize("name, target", [*((name, on) for name in TYPES for on in ["cpu", VULKAN]), *WITHOUT_INSTRUCTIONS])
+@pytest.mark.parametrize(
+    "name, target", [*((name, on) for name in TYPES for on in ["cpu", VULKAN]), *WITHOUT_INSTRUCTIONS]
+)
 def test_conversions_are_exact_or_round_to_nearest_even(kiln, name, target):
     check_conversions(kiln, name, target)
 
@@ -134,6 +137,8 @@ def test_a_chips_own_instructions_convert_alike(kiln, name, target):
     code = kiln.compile(source, target, "ptx" if is_nvidia else "asm").path.read_text()
     assert [instruction for instruction in INSTRUCTIONS[name, target] if instruction not in code] == []
     if is_nvidia:
+        versions = {"sm_89": "8.1", "sm_90": "7.8", "sm_100a": "8.6", "sm_100f": "8.8", "sm_120a": "8.7"}
+        assert f".version {versions[target.removeprefix('nvvm:')]}\n" in code
         kiln.compile_for_gpu(source, target)
 
 
@@ -152,7 +157,9 @@ def test_wider_numbers_round_once_and_in_any_mode(kiln, name):
         assert_same(actual, ops[text], text)
 
 
-@pytest.mark.parametrize("name, target", [*((name, "cpu") for name in TYPES), ("f8E5M2", VULKAN), ("f6E2M3FN", VULKAN)])
+@pytest.mark.parametrize(
+    "name, target", [*((name, "cpu") for name in TYPES), ("f8E5M2", VULKAN), ("f8E5M2FNUZ", "rocdl:gfx942")]
+)
 def test_arithmetic_on_every_pair_rounds_once(kiln, name, target):
     numbers = numbers_of(name)
     a, b = np.repeat(numbers, len(numbers)), np.tile(numbers, len(numbers))
@@ -176,3 +183,24 @@ def test_arithmetic_on_every_pair_rounds_once(kiln, name, target):
         # The sign of a NaN is not promised.
         judged = ~np.isnan(c) if "copysign" in op[0] else slice(None)
         assert_same(actual[judged], ops[op][judged], op[0])
+
+
+def test_an_f128_rounds_once(kiln):
+    """It is just above halfway from 16 to 18, by less than an `f64` can tell."""
+    source = kiln.folder / "quad.mlir"
+    source.write_text("""func.func @main() {
+        %quad = arith.constant 0x40031000000000000000000000000001 : f128
+        %byte = arith.truncf %quad : f128 to f8E4M3FN
+        vector.print %byte : f8E4M3FN
+        return
+    }""")
+    assert kiln("run", source, "-t", "cpu", "--entry=main") == "18\n"
+
+
+@pytest.mark.parametrize("name", oracle_numbers.SMALL)
+def test_the_oracle_knows_each_type(name):
+    codes = [(code, number) for code, number in enumerate(numbers_of(name)) if not np.isnan(number)]
+    assert_same([oracle_numbers.decode(code, name) for code in range(1 << int(name[1]))], numbers_of(name), "decode")
+    assert [oracle_numbers.encode(number, name) for _, number in codes] == [code for code, _ in codes]
+    near = np.float64([number for number in hard_to_round(name) if not np.isnan(number)])
+    assert_same([oracle_numbers.nearest(number, name) for number in near.tolist()], nearest(name, near), "nearest")

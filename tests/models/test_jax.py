@@ -325,9 +325,12 @@ def test_small_floats_are_told_apart():
 @pytest.mark.parametrize("dtype", [jnp.float8_e4m3fn, jnp.float4_e2m1fn])
 def test_floats_of_a_byte_or_less_compute(check, dtype):
     def function(a, b, x):
-        scale = x.astype(jnp.float8_e8m0fnu).astype("f4")
-        product = jnp.dot(a, b.T, preferred_element_type="f4")
-        return product, a * b - a, jnp.where(a < b, -a, abs(b)), x.astype(dtype), scale
+        scales = x.astype(jnp.float8_e8m0fnu).astype("f4"), jnp.sort(abs(x).astype(jnp.float8_e8m0fnu)).astype("f4")
+        elementwise = a * b, jnp.where(a < b, -a, abs(b)), x.astype(dtype)
+        # XLA lacks these for four bits.
+        if dtype == jnp.float8_e4m3fn:
+            return *elementwise, jnp.dot(a, b.T, preferred_element_type="f4"), lax.nextafter(a, b), *scales
+        return elementwise
 
     arguments = [floats(20, 40).astype(dtype), floats(20, 40).astype(dtype), floats(50) * 2]
     check(exported(function, *arguments).mlir_module(), arguments, results(function, *arguments))

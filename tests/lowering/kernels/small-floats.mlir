@@ -45,8 +45,8 @@ gpu.module @m {
     %entry = memref.load %table[%c2] : memref<4xf4E2M1FN>
     %square = arith.mulf %entry, %entry : f4E2M1FN
     %wide_square = arith.extf %square : f4E2M1FN to f32
-    // Nor has this type a NaN to start from.
-    %least = affine.parallel (%i) = (2) to (4) reduce ("maxnumf") -> f4E2M1FN {
+    // Nor has this type an infinity to start from.
+    %least = affine.parallel (%i) = (2) to (4) reduce ("maximumf") -> f4E2M1FN {
       %each = memref.load %table[%i] : memref<4xf4E2M1FN>
       %one = arith.constant 1.0 : f4E2M1FN
       %less = arith.subf %each, %one : f4E2M1FN

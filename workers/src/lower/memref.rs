@@ -156,8 +156,8 @@ fn copy(op: Op) {
 /// ```
 fn atomic(op: Op, family: Family) {
     let kind = atomic_kind(op);
-    let has_instruction = kind != "mulf" && kind != "muli" || family == Family::Spirv;
-    if has_instruction && !super::float::is_small(op.result().ty()) {
+    let is_small = kind != "assign" && super::float::is_small(op.result().ty());
+    if !is_small && (kind != "mulf" && kind != "muli" || family == Family::Spirv) {
         return;
     }
     let (operand, ty) = (op.operand(0), op.result().ty());
@@ -165,8 +165,7 @@ fn atomic(op: Op, family: Family) {
         Builder::before(op).with_regions("memref.generic_atomic_rmw", &op.operands()[1..], &[ty], &[], 1);
     let body = general.regions()[0].add_block();
     let inside = Builder::at_end(body, op.location());
-    let old = body.add_argument(ty, op.location());
-    let new = if kind == "assign" { operand } else { inside.binary(&format!("arith.{kind}"), old, operand) };
+    let new = inside.binary(&format!("arith.{kind}"), body.add_argument(ty, op.location()), operand);
     inside.op("memref.atomic_yield", &[new], &[], &[]);
     op.replace(&general.results());
 }

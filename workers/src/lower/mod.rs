@@ -109,7 +109,7 @@ pub const TO_LOOPS: &[Stage] = &[
     rewrite(&["math.", "arith.remf"], math::lower),
     rewrite(&["vector."], vector::lower),
     // Contractions on vectors have become `arith` by now.
-    rewrite(&["arith.", "math.", "vector.", "memref.generic_atomic_rmw", "gpu."], float::lower),
+    rewrite(&["arith.", "math.", "vector.", "memref.atomic_rmw", "memref.generic", "gpu."], float::lower),
     // Passes compute indices with these.
     rewrite(&["affine."], affine::lower),
     rewrite(

@@ -9,14 +9,17 @@
 
 use super::{Format, bits_of, computes, half, integer, is_small};
 use crate::ir::mlir::{Attr, Builder, Op, Type, Value};
+use kiln_proto::Family;
 
 /// Leaves small floats only moved, extended, scaled and rounded.
-pub fn widen(op: Op) {
+pub fn widen(op: Op, family: Family) {
     let Some(format) = op.types().find_map(|ty| Format::of(ty.element())) else { return };
     let at = Builder::before(op);
     let results = match op.name() {
         "arith.extf" | "arith.truncf" | "arith.scaling_extf" | "arith.scaling_truncf" => return,
         "complex.create" | "complex.re" | "complex.im" => return,
+        // By now it only assigns.
+        "memref.atomic_rmw" => return,
         // It rounds at each step, and may yet come from a contraction. `reduction.rs` has it.
         "vector.reduction" => return,
         // LLVM's dialect takes a float for an integer, but not inside a struct.
@@ -41,14 +44,22 @@ pub fn widen(op: Op) {
             let operands = Vec::from_iter(op.operands().into_iter().map(|operand| widened(at, operand)));
             let types = Vec::from_iter(op.results().into_iter().map(|result| wide_type(result.ty())));
             let wide = at.op(op.name(), &operands, &types, &op.attrs()).results();
+            let is_rough = op.is("arith.divf") && family == Family::Spirv && format.is_signed();
             let restored = |(wide, own): (_, Value)| match is_small(own.ty()) {
-                true => narrowed(at, wide, format),
+                true => narrowed(at, if is_rough { without_last_bits(at, wide) } else { wide }, format),
                 false => wide,
             };
             wide.into_iter().zip(op.results()).map(restored).collect()
         }
     };
     op.replace(&results);
+}
+
+/// A quotient may be just halfway between two small floats, and Vulkan may miss that by 2.5 units in the last place.
+/// No other quotient comes so near.
+fn without_last_bits<'m>(at: Builder<'m>, single: Value<'m>) -> Value<'m> {
+    let bits = at.by("arith.andi", at.by("arith.addi", bits_of(at, single), 4), !7);
+    at.select(at.compare("ord", single, single), at.value("arith.bitcast", &[bits], single.ty()), single)
 }
 
 fn change_sign(op: Op, sign: i64) -> Value {

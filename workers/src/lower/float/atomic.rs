@@ -7,17 +7,20 @@
 use super::bits_of;
 use crate::ir::mlir::{Builder, Op, Type, Value};
 
+/// `op` is a `memref.generic_atomic_rmw`, or a `memref.atomic_rmw` that assigns.
 pub fn on_bytes(op: Op) {
-    let (memref, ty, byte) = (op.operand(0), op.result().ty(), Type::int(8));
+    let place = usize::from(op.body().is_none());
+    let (memref, ty) = (op.operand(place), op.result().ty());
     let bytes = Type::parse(&memref.ty().to_string().replacen(&ty.to_string(), "i8", 1));
     // Both have the same descriptor in LLVM's dialect, so the cast goes then.
-    op.set_operand(0, Builder::before(op).value("builtin.unrealized_conversion_cast", &[memref], bytes));
-    let body = op.blocks()[0];
-    make_byte(Builder::at_start(body, op.location()), body.arguments()[0]);
+    op.set_operand(place, Builder::before(op).value("builtin.unrealized_conversion_cast", &[memref], bytes));
     make_byte(Builder::after(op), op.result());
-    let end = body.last().expect("a block has a terminator");
-    let at = Builder::before(end);
-    end.set_operand(0, at.cast("arith.extui", bits_of(at, end.operand(0)), byte));
+    let writer = op.body().map_or(op, |body| {
+        make_byte(Builder::at_start(body, op.location()), body.arguments()[0]);
+        body.last().expect("a block has a terminator")
+    });
+    let at = Builder::before(writer);
+    writer.set_operand(0, at.cast("arith.extui", bits_of(at, writer.operand(0)), Type::int(8)));
 }
 
 /// Gives `value` the type of a byte, and its users the float in that.

@@ -46,8 +46,8 @@ pub fn is_small(ty: Type) -> bool {
 }
 
 /// Moves arithmetic on small floats to `f32`.
-pub fn widen(module: &mut Module, _: &Request) -> Result<()> {
-    module.op().walk().into_iter().for_each(arithmetic::widen);
+pub fn widen(module: &mut Module, request: &Request) -> Result<()> {
+    module.op().walk().into_iter().for_each(|op| arithmetic::widen(op, request.target.family()));
     Ok(())
 }
 
@@ -70,7 +70,7 @@ pub fn lower(module: &mut Module, request: &Request) -> Result<()> {
                 convert::lower(op, mode, if small { &instructions } else { &[] })
             }
             "arith.scaling_extf" | "arith.scaling_truncf" => convert::scale(op, mode, &instructions),
-            "memref.generic_atomic_rmw" if small && family != Family::Spirv => {
+            "memref.atomic_rmw" | "memref.generic_atomic_rmw" if small && family != Family::Spirv => {
                 atomic::on_bytes(op);
                 continue;
             }

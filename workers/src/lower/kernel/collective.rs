@@ -4,7 +4,10 @@
 //! its floats in the same order on every target.
 
 use super::{Kernel, MAX_THREADS, memory, shuffles, uniform::Uniformity, width::Width};
-use crate::ir::mlir::{Attr, Builder, Module, Op, Type, Value};
+use crate::{
+    ir::mlir::{Attr, Builder, Module, Op, Type, Value},
+    lower::vector::is_packed,
+};
 use kiln_proto::{Family, Target};
 
 /// Whether the op's meaning depends on the device's real subgroups.
@@ -81,15 +84,27 @@ fn through_memory<'m>(module: &'m Module, collectives: Vec<Op<'m>>, kernel: &mut
     let mut variables: Vec<(Type, String, Type)> = Vec::new();
     for op in collectives {
         let element = op.operand(0).ty();
+        // Not every target has a memref of vectors whose lanes are packed, so those get an element each.
+        let is_spread = element.is_vector() && is_packed(element.element());
+        let (axes, stored) = match element.static_shape() {
+            Some(axes) if is_spread => (axes, element.element()),
+            _ => (Vec::new(), element),
+        };
         if !variables.iter().any(|(ty, ..)| *ty == element) {
-            let (name, ty) = memory::add_workgroup_variable(module, op, &[slots.into()], element);
+            let shape = [&[slots.into()], &axes[..]].concat();
+            let (name, ty) = memory::add_workgroup_variable(module, op, &shape, stored);
             variables.push((element, name, ty));
         }
         let (_, name, ty) = variables.iter().find(|(ty, ..)| *ty == element).expect("it was just added");
-        let prologue = format!(
-            "{}\n%slots = memref.get_global @{name} : {ty}\nmemref.store %value, %slots[%thread] : {ty}\ngpu.barrier",
-            numbering(size)
-        );
+        let store = match is_spread {
+            true => format!(
+                "vector.store %value, %slots[%thread{}] : {ty}, {element}",
+                ", %c0".repeat(axes.len())
+            ),
+            false => format!("memref.store %value, %slots[%thread] : {ty}"),
+        };
+        let prologue =
+            format!("{}\n%slots = memref.get_global @{name} : {ty}\n{store}\ngpu.barrier", numbering(size));
         if op.is("gpu.shuffle") { shuffle(op, &prologue, *ty) } else { all_reduce(op, &prologue, *ty, slots) }
     }
 }
@@ -233,7 +248,9 @@ fn shuffle(op: Op, prologue: &str, slots_type: Type) {
     let [number, count] = [1, 2].map(|index| at.value("arith.index_castui", &[stored[index]], Type::int(32)));
     let (thread, valid) = source_among(op, number, count);
     let slot = at.value("arith.index_castui", &[thread], Type::index());
-    let result = at.value("memref.load", &[stored[0], slot], op.operand(0).ty());
+    let (ty, mut place) = (op.operand(0).ty(), vec![stored[0], slot]);
+    place.extend(slots_type.shape()[1..].iter().map(|_| at.index(0)));
+    let result = at.value(if slots_type.element() == ty { "memref.load" } else { "vector.load" }, &place, ty);
     at.op("gpu.barrier", &[], &[], &[]);
     op.replace(&[result, valid]);
 }

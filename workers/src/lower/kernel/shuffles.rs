@@ -5,7 +5,7 @@
 //! gpu.subgroup_broadcast %v, specific_lane %n  =>  gpu.shuffle idx %v, %n, 32
 //! ```
 
-use super::{Kernel, SPIRV_ENVIRONMENT, collective, layout, uniform::Uniformity, width::Width};
+use super::{Kernel, SPIRV_ENVIRONMENT, collective, layout, uniform::Uniformity};
 use crate::ir::mlir::{Attr, Builder, Module, Op, Type, Value};
 use kiln_proto::{Family, Target};
 
@@ -48,7 +48,7 @@ pub fn from_broadcasts(function: Op, kernel: &Kernel) {
         return;
     }
     let size = match kernel.manifest.subgroup_size {
-        0 => implied_subgroup_size(function, &broadcasts),
+        0 => implied_subgroup_size(&broadcasts),
         named => named,
     };
     for op in broadcasts {
@@ -58,11 +58,10 @@ pub fn from_broadcasts(function: Op, kernel: &Kernel) {
     }
 }
 
-/// The usual size, unless the kernel names a lane or a width beyond it.
-fn implied_subgroup_size(function: Op, broadcasts: &[Op]) -> u32 {
+/// The usual size, unless the kernel names a lane beyond it.
+fn implied_subgroup_size(broadcasts: &[Op]) -> u32 {
     let lanes = broadcasts.iter().filter_map(|op| u32::try_from(op.operands().get(1)?.constant()? + 1).ok());
-    let widths = function.find("gpu.shuffle").into_iter().filter_map(|op| Width::of(op).most());
-    lanes.chain(widths).fold(USUAL_SUBGROUP_SIZE, u32::max).min(super::MAX_THREADS).next_power_of_two()
+    lanes.fold(USUAL_SUBGROUP_SIZE, u32::max).min(super::MAX_THREADS).next_power_of_two()
 }
 
 /// `operands` are the value, the offset and the width.

@@ -37,7 +37,7 @@ pub struct Access<'m> {
     pub is_load: bool,
 }
 
-fn is_packed(element: Type) -> bool {
+pub fn is_packed(element: Type) -> bool {
     element.bits(64).is_some_and(|bits| bits < 8 || !bits.is_power_of_two())
 }
 

@@ -9,6 +9,7 @@ mod mask;
 mod reduce;
 mod transfer;
 
+pub use access::is_packed;
 pub use mask::unmask;
 pub use reduce::{allow_fusing, keep_fused};
 

@@ -100,6 +100,9 @@ impl<'m> Importer<'m> {
                 .attr("value")
                 .and_then(|value: Attr| value.as_float().or(value.as_int().map(|it| it as f64)))
                 .map(|number| x[0].like(number)),
+            // It steps through the codes, which must be laid out as IEEE 754's are.
+            "next_after" if x[0].bits() < 8 || from.to_string().contains("FNU") => None,
+            "next_after" => apply(name, class, x),
             // An op that is spelt out as several is to round once.
             _ if class == Class::Float && x[0].bits() < 16 => {
                 let result = apply(name, class, &Vec::from_iter(x.iter().map(|each| each.widened())))?;
@@ -194,6 +197,9 @@ pub fn compare(direction: &str, class: Class, is_total: bool, left: Expr, right:
             let ([a, b], [c, d]) = (parts(left), parts(right));
             let of = |left, right| compare(direction, Class::Float, false, left, right);
             return Some(a.compare("oeq", c).select(of(b, d)?, of(a, c)?));
+        }
+        (Class::Float, _) if is_total && left.ty == Type::parse("f8E8M0FNU") => {
+            return compare(direction, Class::Unsigned, false, bits_of(left), bits_of(right));
         }
         (Class::Float, _) if is_total => {
             let [left, right] = [left, right].map(|value| {
