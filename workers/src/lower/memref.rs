@@ -156,7 +156,8 @@ fn copy(op: Op) {
 /// ```
 fn atomic(op: Op, family: Family) {
     let kind = atomic_kind(op);
-    if kind != "mulf" && kind != "muli" || family == Family::Spirv {
+    let is_small = kind != "assign" && super::float::is_small(op.result().ty());
+    if !is_small && (kind != "mulf" && kind != "muli" || family == Family::Spirv) {
         return;
     }
     let (operand, ty) = (op.operand(0), op.result().ty());
