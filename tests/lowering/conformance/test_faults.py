@@ -25,10 +25,6 @@ def test_program_is_right_or_refused(kiln, file, level):
 @pytest.mark.parametrize("target", ["cpu", "spirv,+Int64", *simulator.TARGETS])
 @pytest.mark.files("faults/kernels/*.mlir")
 def test_kernel_is_right(kiln, file, target):
-    # TOSA has no such op.
-    if file.stem == "tosa-rescale-wide":
-        assert REFUSAL.match(kiln.refusal(file, target))
-        return
     text = file.read_text()
     expected = re.findall(r"[-.\w]+", re.search(r"from element 0 on: (.*)", text)[1])
     launch = simulator.launch if target in simulator.TARGETS else harness.launch

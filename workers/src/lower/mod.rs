@@ -60,7 +60,7 @@ pub const fn rewrite(
 pub const TO_FORMULAS: &[Stage] = &[
     rewrite(&["tensor."], tensor::refuse_encodings),
     rewrite(&["affine."], affine::lower),
-    rewrite(&["tosa."], tosa::lower),
+    rewrite(&["tosa.", "quant.", "kiln.retype"], tosa::lower),
     rewrite(&["linalg.batch_reduce_matmul"], linalg::heed_unsigned_casts),
     rewrite(&["linalg.softmax", "linalg.pack", "linalg.unpack"], tensor::decompose),
     passes(&["linalg."], "linalg-generalize-named-ops"),
@@ -77,7 +77,7 @@ pub const TO_BUFFERS: &[Stage] = &[
     // Bufferization cannot copy a tensor for a write that is inside a mask.
     rewrite(&["vector.mask"], vector::unmask),
     rewrite(&["scf.parallel"], control::serialize_parallel_loops),
-    rewrite(&["tosa."], tosa::lower),
+    rewrite(&["tosa.", "quant.", "kiln.retype"], tosa::lower),
     rewrite(&["linalg.batch_reduce_matmul"], linalg::heed_unsigned_casts),
     // These have no loops of their own, and some are only rewritten on tensors.
     rewrite(&["linalg.softmax", "linalg.pack", "linalg.unpack"], tensor::decompose),
@@ -143,7 +143,7 @@ fn contents(module: &Module) -> HashSet<&'static str> {
         .op()
         .walk()
         .into_iter()
-        .flat_map(|op| [op.name(), if has_tensors(op) { "tensor." } else { "" }])
+        .flat_map(|op| [op.name(), if has_tensors(op) { "tensor." } else { "" }, tosa::stage_for_types(op)])
         .collect()
 }
 

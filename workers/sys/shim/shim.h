@@ -8,6 +8,7 @@
 #include <mlir-c/BuiltinTypes.h>
 #include <mlir-c/Diagnostics.h>
 #include <mlir-c/Dialect/Func.h>
+#include <mlir-c/Dialect/Quant.h>
 #include <mlir-c/IR.h>
 #include <mlir-c/IntegerSet.h>
 #include <mlir-c/Pass.h>

@@ -1,11 +1,11 @@
-"""TOSA's casts and rescaling, between its specification's types. The dialect allows any pair of them."""
+"""TOSA's casts and rescaling, between its specification's types and `i64`. The dialect allows any pair of them."""
 
 from ..ir import Type, Value, listed, types
 from ..reference import tosa
 from . import data
 from .builder import Builder, Statement
 
-INTEGERS = ["i8", "i16", "i32"]
+INTEGERS = ["i8", "i16", "i32", "i64"]
 ELEMENTS = ["i1", *INTEGERS, "f16", "bf16", "f32"]
 
 

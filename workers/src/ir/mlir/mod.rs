@@ -17,6 +17,7 @@ mod builder;
 mod context;
 mod module;
 mod op;
+mod quantized;
 mod trusted;
 mod types;
 
@@ -25,6 +26,7 @@ pub use builder::{Builder, FLOAT_PREDICATES, INTEGER_PREDICATES};
 pub use context::{Location, initialize};
 pub use module::Module;
 pub use op::{Block, Op, Region, Value};
+pub use quantized::Quantization;
 pub use types::{Scalar, Type};
 
 use super::ffi;

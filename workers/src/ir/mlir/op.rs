@@ -257,6 +257,11 @@ impl<'m> Op<'m> {
         self.operand(index).ty().is_tensor() && ffi!(kilnReadsTensor(self.0, index as u32))
     }
 
+    /// Whether it is valid. If not, the reason has been reported.
+    pub fn verify(self) -> bool {
+        ffi!(mlirOperationVerify(self.0))
+    }
+
     /// A deep copy that is in no block.
     pub fn duplicate(self) -> Op<'m> {
         Op::of(ffi!(mlirOperationClone(self.0)))

@@ -10,12 +10,6 @@ use super::{Op, Type, Value};
 pub const PASSES: &[&str] = &[
     // Drops functions that were inlined or left out.
     "symbol-dce",
-    // TOSA to `linalg`, after `lower::tosa` has refused what they get wrong.
-    "tosa-to-scf",
-    "tosa-to-linalg-named",
-    "tosa-to-linalg",
-    "tosa-to-arith",
-    "tosa-to-tensor",
     // Runs kiln's own script, which takes apart softmax, pack and unpack.
     "transform-interpreter",
     // Tensors to buffers. `lower::tensor` frees them.

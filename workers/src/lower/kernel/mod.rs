@@ -84,6 +84,7 @@ pub fn gather(module: &Module, request: &Request) -> Result<Vec<Kernel>> {
     let family = request.target.family();
     let environment = (family == Family::Spirv)
         .then(|| module.op().walk().into_iter().find_map(|op| op.attr(SPIRV_ENVIRONMENT)));
+    lower::tosa::lower_variables(module)?;
     let exports = flatten::flatten(module, family)?;
     environment.flatten().inspect(|&environment| module.op().set_attr(SPIRV_ENVIRONMENT, environment));
     let kernels = find::kernels(module, &exports, request)?;

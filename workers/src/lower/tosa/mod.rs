@@ -1,86 +1,131 @@
-//! TOSA to `linalg`, by upstream's passes. What they would get wrong is refused or rewritten before them, or
-//! repaired after them.
+//! TOSA and `quant` to `linalg.generic`, `tensor` and `scf`, after the pseudocode of TOSA's specification.
 //!
 //! ```mlir
-//! tosa.cast f16 to bf16  =>  tosa.cast f16 to f32, tosa.cast f32 to bf16
+//! tosa.maximum %a, %b : tensor<4x1xui8>, tensor<1x3xui8>  =>  linalg.generic { arith.maxui } : tensor<4x3xi8>
 //! ```
+//!
+//! Upstream's conversions lack many ops and most dynamic sizes, and are wrong for unsigned integers and infinities.
 
-mod repair;
+mod blocks;
+mod control;
+mod convolution;
+mod elementwise;
+mod fourier;
+mod movement;
+mod number;
+mod quant;
+mod reduction;
+mod rescale;
+mod resize;
+mod retype;
+mod shapes;
+mod site;
+mod tensor;
+mod variables;
+
+pub use variables::lower as lower_variables;
 
 use crate::{
-    ir::mlir::{Builder, Module, Op, Type},
+    ir::mlir::{Builder, Module, Op},
     job::Request,
     report::Result,
 };
+use site::{Site, Sizes, is_shape};
+use tensor::Tensor;
 
-/// TOSA's integers have no sign, but MLIR takes `ui8` and its like. Upstream's lowering of these ops heeds
-/// that, or gives the same bits either way.
-const TAKE_UNSIGNED: &str = "add bitwise_and bitwise_not bitwise_or bitwise_xor cast clamp clz concat cond_if \
-    const dim equal gather identity logical_left_shift logical_right_shift max_pool2d pad reduce_product \
-    reduce_sum rescale reshape reverse scatter select slice sub tile transpose while_loop yield";
+/// A quantized type needs this stage, whichever op has it.
+pub fn stage_for_types(op: Op) -> &'static str {
+    if super::all_types(op).any(|ty| ty.element().storage().is_some()) { "quant." } else { "" }
+}
 
 pub fn lower(module: &mut Module, _: &Request) -> Result<()> {
-    for op in module.op().walk().into_iter().filter(|op| op.dialect() == "tosa") {
-        check_signs(op)?;
+    let (mut known, mut shape_ops) = (Sizes::new(), Vec::new());
+    for op in module.op().walk().into_iter().filter(|op| ["tosa", "quant"].contains(&op.dialect())) {
         match op.name() {
-            "tosa.rescale" => check_rescale(op)?,
-            "tosa.cast" => cast_through_f32(op),
-            _ => {}
+            "tosa.cond_if" => control::condition(op, &mut known)?,
+            "tosa.while_loop" => control::while_loop(op),
+            "tosa.yield" => control::end(op, &mut known)?,
+            "tosa.custom" => {
+                return Err(
+                    op.error("`tosa.custom` cannot be lowered: only its maker knows what it computes")
+                );
+            }
+            "quant.scast" => {
+                op.replace(&[retype::retype(Builder::before(op), op.operand(0), op.result().ty())])
+            }
+            _ => {
+                let site = Site::new(op, &mut known)?;
+                match op.result().ty() {
+                    ty if ty.is_tensor() => site.give(&tensors(&site)?, &mut known)?,
+                    ty if is_shape(ty) => {
+                        known.insert(op.result(), tensor::values(&shapes::lower(&site)?));
+                        shape_ops.push(op);
+                    }
+                    _ => lower_scalar(&site)?,
+                }
+            }
         }
-        repair::mark(op);
     }
-    module.run("tosa-to-scf,func.func(tosa-to-linalg-named,tosa-to-linalg)")?;
-    repair::apply(module);
-    module.run("func.func(tosa-to-arith{include-apply-rescale},tosa-to-tensor)")
+    shape_ops.into_iter().rev().try_for_each(erase_shape)?;
+    retype::finish(module)?;
+    // TOSA's verifier misses some sizes that disagree, and that of `linalg` finds them.
+    module.verify()
 }
 
-fn is_unsigned(ty: Type) -> bool {
-    ty.element().is_unsigned()
-}
-
-fn is_set(op: Op, flag: &str) -> bool {
-    op.int(flag).is_some_and(|value| value != 0)
-}
-
-fn check_signs(op: Op) -> Result<()> {
-    let Some(ty) = op.types().find(|&ty| is_unsigned(ty)) else { return Ok(()) };
-    let is_right = match &op.name()["tosa.".len()..] {
-        // It would saturate at the signed limits.
-        "cast" => op.operand(0).ty().element().float_bits().is_none(),
-        "resize" => op.attr("mode").is_some_and(|mode| mode.case() == "NEAREST_NEIGHBOR"),
-        "rescale" => [(op.operand(0), "input_unsigned"), (op.result(), "output_unsigned")]
-            .into_iter()
-            .all(|(value, flag)| !is_unsigned(value.ty()) || is_set(op, flag)),
-        name => TAKE_UNSIGNED.split_whitespace().any(|known| known == name),
+fn tensors<'m>(site: &Site<'m>) -> Result<Vec<Tensor<'m>>> {
+    let lower = match site.name {
+        "fft2d" | "rfft2d" => return fourier::transform(site),
+        "cast_to_block_scaled" => return blocks::cast_to(site),
+        "cast_from_block_scaled" => blocks::cast_from,
+        "matmul_t_block_scaled" => blocks::matmul,
+        "conv2d" | "conv3d" => convolution::plain,
+        "depthwise_conv2d" => convolution::depthwise,
+        "transpose_conv2d" => convolution::transposed,
+        "matmul" => convolution::matmul,
+        "avg_pool2d" => reduction::average_pool,
+        "max_pool2d" => reduction::max_pool,
+        "argmax" => reduction::argmax,
+        name if name.starts_with("reduce_") => reduction::along_axis,
+        "const" => movement::constant,
+        "identity" => return Ok(site.tensors.clone()),
+        "concat" => movement::concat,
+        "pad" => movement::pad,
+        "reshape" => movement::reshape,
+        "reverse" => movement::reverse,
+        "slice" => movement::slice,
+        "tile" => movement::tile,
+        "transpose" => movement::transpose,
+        "gather" => movement::gather,
+        "scatter" => movement::scatter,
+        "resize" => resize::lower,
+        "rescale" => rescale::lower,
+        "quant.qcast" | "quant.dcast" => quant::cast_tensor,
+        _ => elementwise::lower,
     };
-    if is_right {
-        return Ok(());
-    }
-    Err(op.error(format!("{} cannot be lowered for `{}`", op.described(), ty.element())).note(
-        "TOSA reads integers as signed; convert with `tosa.rescale` and its `input_unsigned` or `output_unsigned`",
-    ))
+    Ok(vec![lower(site)?])
 }
 
-/// Upstream scales in 64 bits and clamps in 32, which is enough only for the types that TOSA lists.
-fn check_rescale(op: Op) -> Result<()> {
-    let widest_input = if is_set(op, "scale32") { 32 } else { 48 };
-    for (side, value, widest) in [("input", op.operand(0), widest_input), ("output", op.result(), 32)] {
-        let (ty, unsigned) = (value.ty().element(), is_set(op, &format!("{side}_unsigned")));
-        let (widest, kind) = if unsigned { (16, "unsigned ") } else { (widest, "") };
-        if ty.bits(64) > Some(widest) {
-            return Err(op
-                .error(format!("`tosa.rescale` cannot have an {kind}{side} of `{ty}`"))
-                .note("TOSA allows 32 bits, 16 if they are unsigned, and an input of 48 without `scale32`"));
-        }
-    }
+/// The casts of `quant` take scalars too, and `tosa.apply_scale` scalars and vectors.
+fn lower_scalar(site: &Site) -> Result<()> {
+    let (op, at) = (site.op, site.scope.at);
+    let operands = Vec::from_iter(op.operands().into_iter().map(|value| {
+        let element = number::Element::of(value.ty());
+        site.scope.number(retype::retype(at, value, value.ty().with_element(element.ty)), element)
+    }));
+    let result = match site.name {
+        "apply_scale" => rescale::apply_scale(site, &operands),
+        _ => quant::cast_scalar(site, operands[0])?,
+    };
+    op.replace(&[retype::retype(at, result.value, op.result().ty())]);
     Ok(())
 }
 
-/// Upstream only extends or truncates, and between two floats of one width it can do neither.
-fn cast_through_f32(op: Op) {
-    let (source, from, to) = (op.operand(0), op.operand(0).ty().element(), op.result().ty().element());
-    if from != to && from.float_bits() == to.float_bits() && from.float_bits().is_some_and(|bits| bits < 32) {
-        let wide = Type::parse(&source.ty().to_string().replacen(&from.to_string(), "f32", 1));
-        op.set_operand(0, Builder::before(op).value("tosa.cast", &[source], wide));
+fn erase_shape(op: Op) -> Result<()> {
+    if let Some((user, _)) = op.result().uses().first() {
+        return Err(
+            user.error(format!("{} has a `!tosa.shape`, which only TOSA's ops can take", user.described()))
+        );
     }
+    op.erase();
+    Ok(())
 }

@@ -31,6 +31,9 @@ impl<'m> Importer<'m> {
                 Expr::op("complex.create", &Vec::from_iter(parts.into_iter().map(Expr::constant)), ty)
             }),
             "ub.poison" if !ty.is_tensor() => Some(Expr::zero(ty)),
+            "builtin.unrealized_conversion_cast" if op.types().map(Type::signless).eq([ty.signless(); 2]) => {
+                return Ok(self.items(&op.operands()));
+            }
             "linalg.index" => {
                 self.body.as_ref().and_then(|body| body.indices.get(op.int("dim")? as usize).copied())
             }
