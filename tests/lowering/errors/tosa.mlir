@@ -34,7 +34,7 @@ func.func @f(%x: tensor<*xf32>) -> tensor<*xf32> {
 // targets: cpu
 func.func @f(%x: tensor<2xf32>, %z: tensor<1xf32>) -> tensor<*xf32> {
   %0 = tosa.abs %x : (tensor<2xf32>) -> tensor<*xf32>
-  %1 = tosa.matmul %0, %0, %z, %z : (tensor<*xf32>, tensor<*xf32>, tensor<1xf32>, tensor<1xf32>) -> tensor<*xf32>  // error: 3D tensor
+  %1 = tosa.matmul %0, %0, %z, %z : (tensor<*xf32>, tensor<*xf32>, tensor<1xf32>, tensor<1xf32>) -> tensor<*xf32>  // error: operand #0 must be 3
   return %1 : tensor<*xf32>
 }
 // -----

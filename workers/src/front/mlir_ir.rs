@@ -28,6 +28,7 @@ pub fn from_module(mut module: Module, request: &Request) -> Result<(Vec<u8>, Ve
     for op in module.op().walk().into_iter().filter(|op| matches!(op.place(), Place::Nowhere)) {
         op.parent().inspect(|parent| op.set_location(parent.location()));
     }
+    lower::tosa::allow_computed_padding(&module);
     module.verify()?;
     drop_directions(&module, keep_locations);
     // All of them, since one that stays would need the others' loops and symbols.

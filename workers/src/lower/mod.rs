@@ -17,7 +17,7 @@ mod power;
 pub mod stack;
 pub mod suspects;
 mod tensor;
-mod tosa;
+pub mod tosa;
 pub mod translate;
 pub mod vector;
 mod view;

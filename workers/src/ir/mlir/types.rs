@@ -71,6 +71,11 @@ impl Type {
         Type(ffi!(mlirRankedTensorTypeGet(sizes.len() as isize, sizes.as_ptr(), element.0, encoding)))
     }
 
+    /// A tensor of this one's elements.
+    pub fn unranked_tensor(self) -> Type {
+        Type(ffi!(mlirUnrankedTensorTypeGet(self.element().0)))
+    }
+
     pub fn is_unsigned(self) -> bool {
         ffi!(mlirTypeIsAInteger(self.0)) && ffi!(mlirIntegerTypeIsUnsigned(self.0))
     }

@@ -151,7 +151,7 @@ fn on_integers<'m>(site: &Site<'m>, x: &[Number<'m>]) -> Option<Number<'m>> {
         },
         "negate" => negate(site, a),
         "table" => look_up(&site.tensors[1], a, to)?,
-        "apply_scale" => rescale::apply_scale(site, x),
+        "apply_scale" => rescale::apply_scale(site, x)?,
         _ => return None,
     })
 }

@@ -23,6 +23,7 @@ mod site;
 mod tensor;
 mod variables;
 
+pub use shapes::allow_computed_padding;
 pub use variables::lower as lower_variables;
 
 use crate::{
@@ -113,7 +114,7 @@ fn lower_scalar(site: &Site) -> Result<()> {
         site.scope.number(retype::retype(at, value, value.ty().with_element(element.ty)), element)
     }));
     let result = match site.name {
-        "apply_scale" => rescale::apply_scale(site, &operands),
+        "apply_scale" => rescale::apply_scale(site, &operands).ok_or_else(|| site.unfit_types())?,
         _ => quant::cast_scalar(site, operands[0])?,
     };
     op.replace(&[retype::retype(at, result.value, op.result().ty())]);

@@ -22,7 +22,7 @@ pub fn lower<'m>(site: &Site<'m>) -> Result<Tensor<'m>> {
         is_unsigned => Ok(Element { is_unsigned, ..element }),
     };
     let (from, to) = (flagged(input.element, "input_unsigned")?, flagged(site.element(), "output_unsigned")?);
-    if from.is_float() || to.is_float() {
+    if from.is_float() || to.is_float() || to.range().1 > i64::MAX.into() {
         return Err(site.unfit_types());
     }
     site.require(input.rank() > 0 || !site.is_set("per_channel"), "needs an axis for its channels")?;
@@ -45,9 +45,12 @@ pub fn lower<'m>(site: &Site<'m>) -> Result<Tensor<'m>> {
     }))
 }
 
-/// `tosa.apply_scale` of a value, a multiplier and a shift.
-pub fn apply_scale<'m>(site: &Site<'m>, x: &[Number<'m>]) -> Number<'m> {
-    scale(x[0], x[0].element, x[1], x[2], site.has("rounding_mode", "DOUBLE_ROUND")).to(site.element())
+/// `tosa.apply_scale`, unless its multiplier is wider than TOSA's, or only some of its operands are tensors.
+pub fn apply_scale<'m>(site: &Site<'m>, operands: &[Number<'m>]) -> Option<Number<'m>> {
+    let &[value, multiplier, shift] = operands else { return None };
+    let rounds_twice = site.has("rounding_mode", "DOUBLE_ROUND");
+    (multiplier.element.bits() <= 32)
+        .then(|| scale(value, value.element, multiplier, shift, rounds_twice).to(site.element()))
 }
 
 /// TOSA's `apply_scale_32` and `apply_scale_16`, as an `i64`. `value` has come from an integer of `source`.

@@ -18,7 +18,7 @@ use crate::{
     program::SIGNATURE,
     report::Result,
 };
-use std::collections::HashMap;
+use std::{collections::HashMap, iter::successors};
 
 const RETYPE: &str = "kiln.retype";
 
@@ -26,15 +26,12 @@ pub fn retype<'m>(at: Builder<'m>, value: Value<'m>, ty: Type) -> Value<'m> {
     at.cast(RETYPE, value, ty)
 }
 
-/// The value before it was given another type or lost its rank.
-pub fn source(mut value: Value) -> Value {
-    while let Some(op) = value.definition().filter(|op| op.is(RETYPE) || is_cast_to_unranked(*op)) {
-        if op.operand(0).ty().is_tensor() && !op.operand(0).ty().is_ranked() && value.ty().is_ranked() {
-            break;
-        }
-        value = op.operand(0);
-    }
-    value
+/// The value before it was given another type or lost its rank: the earliest that has a rank, if any has.
+pub fn source<'m>(value: Value<'m>) -> Value<'m> {
+    let before = |value: &Value<'m>| {
+        Some(value.definition().filter(|&op| op.is(RETYPE) || is_cast_to_unranked(op))?.operand(0))
+    };
+    successors(Some(value), before).max_by_key(|value| value.ty().is_ranked()).unwrap_or(value)
 }
 
 fn is_cast_to_unranked(op: Op) -> bool {
@@ -51,6 +48,12 @@ pub fn signless(values: Attr) -> Option<Attr> {
 }
 
 pub fn finish(module: &Module) -> Result<()> {
+    // A result that was declared without a rank need not lose it on its way to a cast.
+    for cast in module.op().find("tensor.cast") {
+        if !cast.operand(0).ty().is_ranked() && cast.operand(0).definition().is_some_and(|op| op.is(RETYPE)) {
+            cast.replace(&[retype(Builder::before(cast), cast.operand(0), cast.result().ty())]);
+        }
+    }
     let ops = module.op().walk();
     store_as_integers(&ops);
     for &op in ops.iter().filter(|op| op.is(RETYPE)) {

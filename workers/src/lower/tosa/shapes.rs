@@ -5,7 +5,26 @@
 //! ```
 
 use super::{number::Number, site::Site};
-use crate::{ir::mlir::Attr, report::Result};
+use crate::{
+    ir::mlir::{Attr, Builder, Module},
+    report::Result,
+};
+
+/// MLIR's verifier fails, without a message, on a `tosa.pad` whose padding is computed and whose result has a rank.
+/// So this comes before it, and gives the result its rank by a cast.
+pub fn allow_computed_padding(module: &Module) {
+    for pad in module.op().find("tosa.pad") {
+        let (&[_, padding, _], &[result]) = (&pad.operands()[..], &pad.results()[..]) else { continue };
+        let (ty, is_constant) =
+            (result.ty(), padding.definition().is_some_and(|op| op.is("tosa.const_shape")));
+        if ty.is_tensor() && ty.is_ranked() && !is_constant {
+            let cast = Builder::after(pad).op("tensor.cast", &[result], &[ty], &[]);
+            result.replace(cast.result());
+            result.set_type(ty.unranked_tensor());
+            cast.set_operand(0, result);
+        }
+    }
+}
 
 pub fn lower<'m>(site: &Site<'m>) -> Result<Vec<Number<'m>>> {
     let shapes = &site.shapes;
