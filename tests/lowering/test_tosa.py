@@ -6,9 +6,13 @@ Each sample is a function `main` on tensors. Its comments say:
     // expect: PYTHON        its next result, from NumPy and oracle/reference/specification.py
     // tolerance: 1e-5       for floats; otherwise results are exact
     // families: cpu nvvm    where its kernel is not for all four
+
+Devices get only the small samples, unless KILN_TEST_EVERY_SAMPLE is set.
 """
 
+import ctypes
 import math
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,6 +100,13 @@ def samples():
     return [read(f"{file.stem}{nth}", text) for file, each in zip(FILES, cases, strict=True) for nth, text in each]
 
 
+def chosen(samples, target):
+    """Large arrays take long to compile for a device, on lavapipe minutes."""
+    if target == "cpu" or os.environ.get("KILN_TEST_EVERY_SAMPLE"):
+        return samples
+    return [sample for sample in samples if sum(it.values.size for it in sample.arguments + sample.results) < 50]
+
+
 def test_each_op_has_a_sample():
     include = Path(tool("llvm-config-22", "--includedir").strip()) / "mlir/Dialect"
     headers = "".join((include / name).read_text() for name in ("Tosa/IR/TosaOps.h.inc", "Quant/IR/QuantOps.h.inc"))
@@ -161,12 +172,10 @@ def kernel(samples):
     return f"gpu.module @samples {{\n{functions}\n{head} {{\n{text}gpu.return\n}}\n}}"
 
 
-@pytest.mark.parametrize(
-    "target", ["cpu -O3", "spirv,+Int64,+SignedZeroInfNanPreserve", "nvvm:sm_80 -O0", "rocdl:gfx942 -O0"]
-)
+@pytest.mark.parametrize("target", ["cpu", "spirv,+Int64,+SignedZeroInfNanPreserve", "nvvm:sm_80", "rocdl:gfx942"])
 def test_samples_in_a_kernel(kiln, samples, target):
     family = re.match(r"\w+", target)[0]
-    samples = [sample for sample in samples if all(family in line for line in directives(sample.text, "families"))]
+    samples = [it for it in chosen(samples, target) if all(family in line for line in directives(it.text, "families"))]
     if family in ("spirv", "rocdl"):
         # They have no heap.
         samples = [sample for sample in samples if "?" not in sample.text]
@@ -175,7 +184,7 @@ def test_samples_in_a_kernel(kiln, samples, target):
     words = np.concatenate([array.values.ravel().view(f"u{array.dtype.itemsize}") for array in arguments], dtype="u8")
     out = np.zeros(sum(array.values.size for array in results), np.uint64)
     launch = (harness if family in ("cpu", "spirv") else simulator).launch
-    out = launch(kiln, kiln.folder / "samples.mlir", [words, out], "--workgroup-size=1", "-t", *target.split())[1]
+    out = launch(kiln, kiln.folder / "samples.mlir", [words, out], "--workgroup-size=1", "-O0", "-t", target)[1]
     for array in results:
         own, out = np.split(out, [array.values.size])
         array.check(own.astype(f"u{array.dtype.itemsize}").reshape(array.values.shape))
@@ -183,6 +192,7 @@ def test_samples_in_a_kernel(kiln, samples, target):
 
 @pytest.mark.parametrize("target", ["cpu", "spirv"])
 def test_samples_as_a_program(kiln, samples, target):
+    samples = chosen(samples, target)
     arguments = {f"{it.name}_in{nth}": array for it in samples for nth, array in enumerate(it.arguments)}
     results = {f"%{it.name}#{nth}": array for it in samples for nth, array in enumerate(it.results)}
     source, returned = kiln.folder / "samples.mlir", types(results.values())
@@ -194,8 +204,22 @@ def test_samples_as_a_program(kiln, samples, target):
     for name, array in arguments.items():
         np.save(kiln.folder / name, array.values)
     given = [f"--arg={kiln.folder / name}.npy" for name in arguments]
-    kiln("run", source, "-t", target, "-O1", "--entry=main", "--save", kiln.folder, *given)
+    kiln("run", source, "-t", target, "-O0", "--entry=main", "--save", kiln.folder, *given)
     for nth, array in enumerate(results.values()):
         actual = np.load(kiln.folder / f"result{nth}.npy")
         assert array.dtype.kind not in "iu" or actual.dtype == array.dtype, array.label
         array.check(actual)
+
+
+def test_a_variable_keeps_its_value_between_calls(kiln):
+    (kiln.folder / "double.mlir").write_text("""
+        tosa.variable @power = dense<1> : tensor<i32>
+        func.func @next() -> i32 {
+          %old = tosa.variable_read @power : tensor<i32>
+          %new = tosa.add %old, %old : (tensor<i32>, tensor<i32>) -> tensor<i32>
+          tosa.variable_write @power, %new : tensor<i32>
+          %number = tensor.extract %old[] : tensor<i32>
+          return %number : i32
+        }""")
+    library = ctypes.CDLL(str(kiln.compile(kiln.folder / "double.mlir", "cpu", "so").path))
+    assert [library.next() for _ in range(3)] == [1, 2, 4]

@@ -627,6 +627,16 @@ func.func @main(%x: tensor<2x1x64xf32>, %y: tensor<1x2x64xf32>)
   return %0, %1, %4, %5, %8 : tensor<2x1x64xf8E4M3FN>, tensor<2x1x2xf8E8M0FNU>, tensor<1x2x64xf32>, tensor<2x1x2xf32>, tensor<1x2x64xf32>
 }
 // -----
+// A block with an infinity.
+// arg: x = f32([1, np.inf] * 16)
+// expect: np.zeros(32)
+// expect: [np.nan]
+func.func @main(%x: tensor<32xf32>) -> (tensor<32xf8E4M3FN>, tensor<1xf8E8M0FNU>) {
+  %0, %1 = tosa.cast_to_block_scaled %x {block_size = BLOCK_SIZE_32}
+    : (tensor<32xf32>) -> (tensor<32xf8E4M3FN>, tensor<1xf8E8M0FNU>)
+  return %0, %1 : tensor<32xf8E4M3FN>, tensor<1xf8E8M0FNU>
+}
+// -----
 // On quantized types, TOSA's ops see the stored integers.
 // arg: x = integers(u8, 1, 2, 2, 2)
 // expect: x.max((1, 2), keepdims=True)

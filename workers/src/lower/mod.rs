@@ -35,7 +35,8 @@ use kiln_proto::DYNAMIC;
 use std::collections::HashSet;
 
 pub struct Stage {
-    /// It runs if the name of some op starts with one of these. A tensor type counts as `tensor.`.
+    /// It runs if the name of some op starts with one of these. A tensor type counts as `tensor.`,
+    /// and a quantized one as `quant.`.
     pub needed_by: &'static [&'static str],
     pub step: Step,
 }
@@ -143,7 +144,8 @@ fn contents(module: &Module) -> HashSet<&'static str> {
         .op()
         .walk()
         .into_iter()
-        .flat_map(|op| [op.name(), if has_tensors(op) { "tensor." } else { "" }, tosa::stage_for_types(op)])
+        .flat_map(|op| [op.name(), if has_tensors(op) { "tensor." } else { "" }])
+        .chain(module.op().walk().into_iter().any(tosa::has_quantized_types).then_some("quant."))
         .collect()
 }
 

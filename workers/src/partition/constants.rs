@@ -83,9 +83,7 @@ pub fn move_to_globals(module: &Module, request: &Request) {
 
 /// Whether no pass needs to know the constant's values, or changes their type.
 fn is_only_read(constant: Op) -> bool {
-    let is_needed = |(user, operand): (Op, usize)| {
-        (user.is("tosa.rescale") && operand > 0) || (user.is("tensor.reshape") && operand == 1)
-    };
+    let is_needed = |(user, operand): (Op, usize)| user.is("tensor.reshape") && operand == 1;
     let (result, element) = (constant.result(), constant.result().ty().element());
     let is_signless = element.bits(64).is_some_and(|bits| element == Type::int(bits));
     let has_sign = matches!(element.scalar(), Some(Scalar::Int(_))) && !is_signless;

@@ -15,7 +15,7 @@ Place = tuple[int, ...]
 
 def exact(array: Any) -> Any:
     array = np.asarray(array)
-    return array.astype(object if array.dtype.kind in "iuO" else np.float64).astype(object)
+    return (array if array.dtype.kind in "iuO" else array.astype(np.float64)).astype(object)
 
 
 def apply_scale(value: int, multiplier: int, shift: int, twice: bool = False) -> int:
@@ -51,7 +51,7 @@ def windows(
 def conv(x: Any, weights: Any, pad: Numbers, stride: Numbers, dilation: Numbers) -> Any:
     """In two or three dimensions. As for the other sums, zero points have been taken off, and no bias is added."""
     counts, places = windows(x.shape[1:-1], weights.shape[1:-1], pad, stride, dilation)
-    out = np.zeros((len(x), *counts, len(weights)), object)
+    out: Any = np.zeros((len(x), *counts, len(weights)), object)
     for place, taps in places:
         for tap, pixel in taps:
             out[:, *place] += exact(x)[:, *pixel] @ exact(weights)[:, *tap].T
@@ -60,7 +60,7 @@ def conv(x: Any, weights: Any, pad: Numbers, stride: Numbers, dilation: Numbers)
 
 def depthwise_conv(x: Any, weights: Any, pad: Numbers, stride: Numbers, dilation: Numbers) -> Any:
     counts, places = windows(x.shape[1:3], weights.shape[:2], pad, stride, dilation)
-    out = np.zeros((len(x), *counts, *weights.shape[2:]), object)
+    out: Any = np.zeros((len(x), *counts, *weights.shape[2:]), object)
     for place, taps in places:
         for tap, pixel in taps:
             out[:, *place] += exact(x)[:, *pixel, :, None] * exact(weights)[tap]

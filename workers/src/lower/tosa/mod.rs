@@ -34,9 +34,8 @@ use crate::{
 use site::{Site, Sizes, is_shape};
 use tensor::Tensor;
 
-/// A quantized type needs this stage, whichever op has it.
-pub fn stage_for_types(op: Op) -> &'static str {
-    if super::all_types(op).any(|ty| ty.element().storage().is_some()) { "quant." } else { "" }
+pub fn has_quantized_types(op: Op) -> bool {
+    super::all_types(op).any(|ty| ty.element().storage().is_some())
 }
 
 pub fn lower(module: &mut Module, _: &Request) -> Result<()> {

@@ -71,7 +71,7 @@ impl<'m> Site<'m> {
             }
         }
         if has_new_ranks && !op.verify() {
-            return Err(Failure::reported("the module is not valid"));
+            return Err(Failure::reported("an op is not valid for the ranks of its operands"));
         }
         Ok(site)
     }
