@@ -55,8 +55,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     println!("cargo:rustc-link-search=native={libdir}");
     // Debian has the C API only as static libraries, which call into the shared libMLIR.
-    let c_api =
-        ["Func", "IR", "Quant", "RegisterEverything", "Target", "Transforms"].map(|part| format!("MLIRCAPI{part}"));
+    let c_api = ["Func", "IR", "Quant", "RegisterEverything", "Target", "Transforms"]
+        .map(|part| format!("MLIRCAPI{part}"));
     let of_llvm = c_api.iter().map(String::as_str).chain(["lldELF", "lldCommon"]);
     let mut archives: Vec<_> = of_llvm.map(|name| (name, format!("{libdir}/lib{name}.a"))).collect();
     for name in ["SPIRV-Tools-link", "SPIRV-Tools-opt", "SPIRV-Tools"] {

@@ -50,7 +50,8 @@ def emit(
     as_unsigned = first if first == "i8" and name != "mul" and g.chance(0.4) else ""
     meaning = (function, element, as_unsigned)
     shape = tosa.on_arrays(g.machine, *meaning, *(g[value] for value in operands)).shape
-    ty = Type(element, "tensor", shape, dynamic=any(value.type.dynamic for value in operands) and shape != ())
+    require(shape, "other statements expect an axis")
+    ty = Type(element, "tensor", shape, dynamic=any(value.type.dynamic for value in operands))
 
     def inner(ty: Type) -> Type:
         return ty.of(f"u{ty.element}") if ty.element == as_unsigned else ty

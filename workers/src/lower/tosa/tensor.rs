@@ -16,6 +16,9 @@ pub struct Tensor<'m> {
 /// A tensor, and the indices of its element in terms of the loops, such as `d0, d1 * 2 + d2`.
 pub type Access<'a, 'm> = (&'a Tensor<'m>, String);
 
+/// It gets the indices of a step and what the loops carry, and updates that.
+type LoopBody<'a, 'm> = &'a dyn Fn(Scope<'m>, &[Number<'m>], &[Value<'m>]) -> Vec<Value<'m>>;
+
 /// One step of a `linalg.generic`.
 pub struct Step<'m> {
     pub scope: Scope<'m>,
@@ -164,12 +167,12 @@ impl<'m> Scope<'m> {
         outputs
     }
 
-    /// Nested `scf.for`s, whose `body` gets the indices and updates what they carry.
+    /// Nested `scf.for`s of these sizes.
     pub fn for_each(
         self,
         sizes: &[Number<'m>],
         carried: &[Value<'m>],
-        body: &dyn Fn(Scope<'m>, &[Number<'m>], &[Value<'m>]) -> Vec<Value<'m>>,
+        body: LoopBody<'_, 'm>,
     ) -> Vec<Value<'m>> {
         let Some((size, inner_sizes)) = sizes.split_first() else { return body(self, &[], carried) };
         let types = Vec::from_iter(carried.iter().map(|value| value.ty()));
