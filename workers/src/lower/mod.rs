@@ -17,7 +17,7 @@ mod power;
 pub mod stack;
 pub mod suspects;
 mod tensor;
-mod tosa;
+pub mod tosa;
 pub mod translate;
 pub mod vector;
 mod view;
@@ -36,7 +36,8 @@ use kiln_proto::DYNAMIC;
 use std::collections::HashSet;
 
 pub struct Stage {
-    /// It runs if the name of some op starts with one of these. A tensor type counts as `tensor.`.
+    /// It runs if the name of some op starts with one of these. A tensor type counts as `tensor.`,
+    /// and a quantized one as `quant.`.
     pub needed_by: &'static [&'static str],
     pub step: Step,
 }
@@ -67,7 +68,7 @@ where
 pub const TO_FORMULAS: &[Stage] = &[
     rewrite(&["tensor."], tensor::refuse_encodings),
     rewrite(&["affine."], affine::lower),
-    rewrite(&["tosa."], tosa::lower),
+    rewrite(&["tosa.", "quant.", "kiln.retype"], tosa::lower),
     rewrite(&["linalg.batch_reduce_matmul"], linalg::heed_unsigned_casts),
     rewrite(&["linalg.softmax", "linalg.pack", "linalg.unpack"], tensor::decompose),
     passes(&["linalg."], "linalg-generalize-named-ops"),
@@ -84,7 +85,7 @@ pub const TO_BUFFERS: &[Stage] = &[
     // Bufferization cannot copy a tensor for a write that is inside a mask.
     rewrite(&["vector.mask"], vector::unmask),
     rewrite(&["scf.parallel"], control::serialize_parallel_loops),
-    rewrite(&["tosa."], tosa::lower),
+    rewrite(&["tosa.", "quant.", "kiln.retype"], tosa::lower),
     rewrite(&["linalg.batch_reduce_matmul"], linalg::heed_unsigned_casts),
     // These have no loops of their own, and some are only rewritten on tensors.
     rewrite(&["linalg.softmax", "linalg.pack", "linalg.unpack"], tensor::decompose),
@@ -153,6 +154,7 @@ fn contents(module: &Module) -> HashSet<&'static str> {
         .walk()
         .into_iter()
         .flat_map(|op| [op.name(), if has_tensors(op) { "tensor." } else { "" }])
+        .chain(module.op().walk().into_iter().any(tosa::has_quantized_types).then_some("quant."))
         .collect()
 }
 
