@@ -21,6 +21,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         "Diagnostic",
         "Manifest",
         "Driver",
+        "Runtime",
         "Toolchain",
         "Component",
         "Kernel",
@@ -68,6 +69,16 @@ fn main() -> Result<(), Box<dyn Error>> {
         builder = builder.field_attribute(
             format!(".kiln.v1.Options.{name}"),
             "#[serde(skip_serializing_if = \"String::is_empty\")]",
+        );
+    }
+    for (name, is_unset) in [
+        ("Options.checks", "std::ops::Not::not"),
+        ("Manifest.runtimes", "Vec::is_empty"),
+        ("Manifest.llvm_functions", "Vec::is_empty"),
+    ] {
+        builder = builder.field_attribute(
+            format!(".kiln.v1.{name}"),
+            format!("#[serde(skip_serializing_if = {is_unset:?})]"),
         );
     }
     builder.compile_fds(protox::compile(PUBLIC.iter().chain([&WORKER]), ["."])?)?;

@@ -85,7 +85,12 @@ impl Client {
 
     /// As [`Client::compile`], without holding the artifact in memory.
     pub async fn compile_into(&self, request: &Request, sink: &mut dyn Sink) -> Result<Receipt, Error> {
-        self.download(Wanted::Compile(&request.module, request.build()?), sink).await
+        let receipt = self.download(Wanted::Compile(&request.module, request.build()?), sink).await?;
+        // A daemon skips an option that it does not know.
+        if request.options.checks && !receipt.manifest.options.as_ref().is_some_and(|made| made.checks) {
+            return Err(Error::new(Fault::Request, "the daemon is of a release without --checks"));
+        }
+        Ok(receipt)
     }
 
     /// How far the daemon has got with `request`, which another call is waiting for.

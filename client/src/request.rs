@@ -166,11 +166,12 @@ impl Request {
             options.host =
                 Target::parse_here(if options.host.is_empty() { "cpu" } else { &options.host })?.to_string();
         }
+        let is_named = options.debug_info || options.checks;
         let build = v1::Build {
             target: self.target.to_string(),
             kind: self.kind.to_string(),
             options: Some(options),
-            input_name: if self.options.debug_info { self.module.name().into() } else { String::new() },
+            input_name: if is_named { self.module.name().into() } else { String::new() },
             source: Some(v1::Source {
                 name: self.module.name().into(),
                 file: self.module.file,

@@ -50,7 +50,7 @@ pub struct Recipe {
     pub target: Target,
     pub kind: Kind,
     pub settings: Settings,
-    /// Empty without debug information.
+    /// Empty unless the settings keep locations.
     pub input_name: String,
 }
 
@@ -59,7 +59,7 @@ impl Recipe {
         let target: Target = build.target.parse()?;
         let kind = Kind::for_family(&build.kind, target.family())?;
         let settings = Settings::for_output(&build.options.clone().unwrap_or_default(), &target, kind)?;
-        let input_name = if settings.debug_info { build.input_name.clone() } else { String::new() };
+        let input_name = if settings.keeps_locations() { build.input_name.clone() } else { String::new() };
         if input_name.len() > MAX_NAME_BYTES || settings.allocator.to_string().len() > MAX_NAME_BYTES {
             return Err(BadRequest(format!("a name is at most {MAX_NAME_BYTES} bytes long")));
         }
@@ -118,6 +118,7 @@ impl Recipe {
             abi,
             workgroup_size,
             allow_function_features,
+            checks,
             program,
         } = settings;
         let mut fields = vec![
@@ -133,6 +134,8 @@ impl Recipe {
             ("allow_function_features", allow_function_features.to_string()),
             ("input_name", input_name.clone()),
         ];
+        // Only where it is set, so that other keys are those of releases without it.
+        fields.extend(checks.then(|| ("checks", checks.to_string())));
         fields.extend(program.iter().flat_map(ProgramSettings::fields));
         fields
     }

@@ -17,6 +17,7 @@ pub struct Settings {
     pub abi: Abi,
     pub workgroup_size: Option<[u32; 3]>,
     pub allow_function_features: bool,
+    pub checks: bool,
     /// Set for the kind `program`.
     pub program: Option<ProgramSettings>,
 }
@@ -54,6 +55,12 @@ impl Settings {
         let abi = Abi::parse(&options.abi)?;
         Math::parse(&options.math)?;
         let cpu = family == Family::Cpu;
+        // To ignore it, as other options are, would pass unchecked code for checked.
+        if options.checks && !cpu {
+            return Err(BadRequest(format!(
+                "--checks is only for cpu, since code for {family} cannot report a failure; check the same module with -t cpu"
+            )));
+        }
         Ok(Settings {
             opt_level,
             debug_info: options.debug_info,
@@ -63,21 +70,28 @@ impl Settings {
             abi: if matches!(family, Family::Nvvm | Family::Rocdl) { abi } else { Abi::Kiln },
             workgroup_size: workgroup_size(&options.workgroup_size)?,
             allow_function_features: cpu && options.allow_function_features,
+            checks: options.checks,
             program: None,
         })
     }
 
-    /// The same for one kind of output. A program has options of its own, and of the others only the level.
+    /// The same for one kind of output. A program has options of its own, and of the others only the level and
+    /// the checks.
     pub fn for_output(options: &v1::Options, target: &Target, kind: Kind) -> Result<Settings, BadRequest> {
         let settings = Settings::new(options, target.family())?;
         if kind != Kind::Program {
             return Ok(settings);
         }
-        let level = v1::Options { opt_level: options.opt_level, ..Default::default() };
+        let kept = v1::Options { opt_level: options.opt_level, checks: options.checks, ..Default::default() };
         Ok(Settings {
             program: Some(ProgramSettings::new(options, target)?),
-            ..Settings::new(&level, target.family())?
+            ..Settings::new(&kept, target.family())?
         })
+    }
+
+    /// Whether the artifact says where in the input its code is from. Then that is keyed, with the input's name.
+    pub fn keeps_locations(&self) -> bool {
+        self.debug_info || self.checks
     }
 
     /// The options that give these settings, with every default spelt out.
@@ -93,6 +107,7 @@ impl Settings {
             abi: self.abi.name().into(),
             workgroup_size: self.workgroup_size.map(Vec::from).unwrap_or_default(),
             allow_function_features: self.allow_function_features,
+            checks: self.checks,
             host,
             math,
             kernels,

@@ -10,7 +10,7 @@ use crate::{
     vulkan::Vulkan,
 };
 use kiln_proto::{Digest, Family, Kind, MANIFEST_FORMAT, Target, did_you_mean, v1};
-use std::{ffi::OsString, path::PathBuf};
+use std::{ffi::OsString, num::NonZero, path::PathBuf};
 
 /// What to run, and on what. The fields are the flags of `kiln run`, and messages name those.
 #[derive(Debug, Default, Clone)]
@@ -31,6 +31,8 @@ pub struct Launch {
     pub device: Option<String>,
     /// Shared objects that supply undefined symbols on the CPU.
     pub libraries: Vec<PathBuf>,
+    /// The most that work at once on the CPU. By default, one for each core.
+    pub threads: Option<NonZero<usize>>,
 }
 
 #[derive(Default)]
@@ -175,9 +177,10 @@ impl Program {
     fn call(&self, function: &v1::Function, launch: &Launch) -> Result<Outcome> {
         let name = &function.name;
         if !function.arguments.is_empty() {
+            let is_llvm = self.manifest.llvm_functions.contains(function);
+            let remedy = if is_llvm { "call it from one" } else { "compile with --emit program" };
             return Err(Error::usage(format!(
-                "`{name}` is a plain function with arguments, and only one without any can be run; \
-                 compile with --emit program"
+                "`{name}` is a plain function with arguments, and only one without any can be run; {remedy}"
             )));
         }
         let for_kernels = [
@@ -193,8 +196,12 @@ impl Program {
     }
 
     fn entry(&self, wanted: Option<&str>) -> Result<Entry<'_>> {
-        let v1::Manifest { kernels, functions, left_out, .. } = &self.manifest;
-        let functions = functions.iter().filter(|_| self.target.family() == Family::Cpu);
+        let v1::Manifest { kernels, functions, llvm_functions, left_out, .. } = &self.manifest;
+        // Beside other entry points, an `llvm.func` is only found by name.
+        let is_alone = kernels.is_empty() && functions.is_empty();
+        let llvm_functions = llvm_functions.iter().filter(|_| is_alone || wanted.is_some());
+        let functions =
+            functions.iter().chain(llvm_functions).filter(|_| self.target.family() == Family::Cpu);
         // A function with arguments is only found by name, to be told why it cannot run.
         let functions = functions
             .filter(|function| function.arguments.is_empty() || Some(function.name.as_str()) == wanted);
@@ -204,7 +211,7 @@ impl Program {
                 .collect();
         let names: Vec<&str> = entries.iter().map(|(name, _)| *name).collect();
         let choice = match names.is_empty() {
-            true => "there is nothing to run: no kernel, and no public `func.func` without arguments".into(),
+            true => "there is nothing to run: no kernel, and no public function without arguments".into(),
             false => format!("the entry points are: {}", names.join(", ")),
         };
         let Some(wanted) = wanted else {

@@ -36,6 +36,13 @@ def test_the_package_and_the_command_agree_on_which_file_a_module_came_from(serv
     assert "the file was edited" in tool("kiln", "--server", server, "explain", path, "-t", "cpu")
 
 
+def test_checks_name_the_module_as_its_caller_does(server):
+    divide = "func.func @f(%a: i32) -> i32 {\n  %q = arith.divui %a, %a : i32\n  return %q : i32\n}\n"
+    for name in ["one.mlir", "other.mlir"]:
+        artifact = kiln.Client(server).compile(divide, "cpu", options=kiln.Options(checks=True), name=name)
+        assert f"{name}:2:8: error: `arith.divui` divides by zero".encode() in artifact.data
+
+
 def test_with_no_server_named_a_daemon_is_started(tmp_path):
     assert [kiln.compile(constant(1), "cpu").outcome for _ in range(2)] == ["compiled", "hit"]
     assert (tmp_path / "own/kilnd.sock").exists()

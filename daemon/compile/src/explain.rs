@@ -165,8 +165,8 @@ impl Asked<'_> {
         let (nearest, differences) = (chosen.trace.key.clone(), chosen.differences(&self.trace));
         // A symbol's hash takes in its locations, if it has any.
         let [then, now] = [chosen.trace, &self.trace].map(|trace| &trace.recipe);
-        let is_comparable =
-            (then.settings.debug_info, &then.input_name) == (now.settings.debug_info, &now.input_name);
+        let is_comparable = (then.settings.keeps_locations(), &then.input_name)
+            == (now.settings.keeps_locations(), &now.input_name);
         let is_changed = differences.iter().any(|difference| difference.field == "module");
         let record = local.record_blocking(by_key[&nearest].0).filter(|_| is_changed && is_comparable);
         let outline = record.and_then(|(record, _)| Artifact::outline_in(&record)).unwrap_or_default();

@@ -37,17 +37,21 @@ pub fn from_module(mut module: Module, request: &Request) -> Result<(Vec<u8>, Ve
 
     let places: Vec<Place> = module.op().walk().into_iter().map(Op::place).collect();
     let module = respell::through_text(module, request)?;
-    if !keep_locations {
+    if !request.settings.keeps_locations() {
         module.op().relocate(|_| Location::unknown());
     }
-    Ok((module.to_bytecode(), if keep_locations { Vec::new() } else { places }))
+    Ok((module.to_bytecode(), if keep_locations && !request.settings.checks { Vec::new() } else { places }))
 }
 
-pub fn anchor(module: &Module) {
+pub fn anchor(module: &Module, keeps_source: bool) {
     let mut index = 0;
     module.op().relocate(|op| {
         index += 1;
-        Location::anchor(index, op.name())
+        if keeps_source {
+            op.location().anchored(index, op.name())
+        } else {
+            Location::anchor(index, op.name())
+        }
     });
 }
 

@@ -39,10 +39,12 @@ pub enum Canonical {
 }
 
 impl Canonical {
-    /// Makes messages about its ops name their anchors. With `-g` they have their own locations.
+    /// Makes messages about its ops name their anchors. With `-g` alone they have their own locations.
     pub fn anchor(&self, request: &Request) {
-        if let (Canonical::Mlir(module), false) = (self, request.settings.debug_info) {
-            mlir_ir::anchor(module);
+        if let (Canonical::Mlir(module), false) =
+            (self, request.settings.debug_info && !request.settings.checks)
+        {
+            mlir_ir::anchor(module, request.settings.checks);
         }
     }
 }
@@ -56,6 +58,18 @@ pub enum Made {
 pub fn make(mut input: Vec<u8>, request: &Request) -> Result<Made> {
     let language = sniff::language(&mut input)?;
     let (form, places) = match (language, request.target.family()) {
+        (Language::Llvm | Language::Ptx, _) if request.settings.checks => {
+            return Err(Failure::input(
+                "--checks needs MLIR: LLVM IR and PTX do not say how large a buffer is",
+            ));
+        }
+        (Language::Mlir, _)
+            if request.settings.checks && request.kind == Kind::Program && model::is_model(&input) =>
+        {
+            return Err(Failure::input(
+                "--checks does not take StableHLO, `torch` or ONNX, whose ops lose their lines on import",
+            ));
+        }
         (Language::Mlir, _) if request.kind == Kind::Program && model::is_model(&input) => {
             let (unit, weights) = model::split(input);
             return Ok(Made::Model(unit, weights));

@@ -27,7 +27,7 @@ pub fn through_text(module: Module, request: &Request) -> Result<Module> {
         }
     }
     let warnings = report::take();
-    let again = Module::parse(module.to_text(request.settings.debug_info), &request.input_name, false);
+    let again = Module::parse(module.to_text(request.settings.keeps_locations()), &request.input_name, false);
     let is_readable = again.is_ok();
     let again = again.ok().filter(|again| again.verify().is_ok() && is_same(&module, again));
     report::take();

@@ -164,6 +164,7 @@ fn join(manifests: impl Iterator<Item = Manifest>, order: &[String]) -> Manifest
     for manifest in manifests {
         joined.kernels.extend(manifest.kernels);
         joined.functions.extend(manifest.functions);
+        joined.llvm_functions.extend(manifest.llvm_functions);
         undefined.extend(manifest.undefined_symbols);
         // Such as "PTX 9.0" and "PTX 10.0".
         let drivers = joined.driver.take().into_iter().chain(manifest.driver);
@@ -174,5 +175,6 @@ fn join(manifests: impl Iterator<Item = Manifest>, order: &[String]) -> Manifest
         order.iter().enumerate().rev().map(|(place, name)| (name, place)).collect();
     joined.kernels.sort_by_key(|kernel| places.get(&kernel.name));
     joined.functions.sort_by_key(|function| places.get(&function.name));
+    joined.llvm_functions.sort_by_key(|function| places.get(&function.name));
     Manifest { undefined_symbols: undefined.into_iter().collect(), ..joined }
 }

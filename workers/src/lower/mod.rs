@@ -4,6 +4,7 @@
 
 pub mod abi;
 pub mod affine;
+pub mod checks;
 mod complex;
 mod control;
 mod float;
@@ -13,7 +14,9 @@ pub mod kernel;
 mod linalg;
 mod math;
 mod memref;
+pub mod parallel;
 mod power;
+pub mod runtime;
 pub mod stack;
 pub mod suspects;
 mod tensor;

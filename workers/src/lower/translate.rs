@@ -44,6 +44,7 @@ pub fn refuse_foreign_ops(module: &Module, request: &Request) -> Result<()> {
             "nvvm" | "nvgpu" => Family::Nvvm,
             "rocdl" | "amdgpu" => Family::Rocdl,
             "spirv" => Family::Spirv,
+            "async" | "omp" if op.symbol().is_none() => Family::Cpu,
             "gpu" if op.name().starts_with("gpu.subgroup_mma") || op.name().starts_with("gpu.cluster") => {
                 Family::Nvvm
             }

@@ -82,7 +82,7 @@ impl Unit {
 /// `None` for a module that is lowered whole.
 pub fn cut(input: &Input, request: &Request) -> Option<Partition> {
     // With locations in its key, no unit would outlive an edit above it.
-    if request.settings.debug_info || !backend::can_link(input, request) {
+    if request.settings.keeps_locations() || !backend::can_link(input, request) {
         return None;
     }
     match input {

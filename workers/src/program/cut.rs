@@ -30,8 +30,12 @@ pub fn cut(mut module: Module, request: &Request) -> Result<(Partition, Vec<Stri
     let is_gpu = request.target.family() != Family::Cpu;
     let is_model = module.op().attr(IMPORTED).is_some();
     let is_fast = request.program().math.map_or(is_model, |math| math == Math::Fast);
+    if request.settings.checks {
+        lower::checks::insert_in_program(&mut module, request)?;
+    }
     let mut messages = Messages::default();
     let (kernels, kernel_unit) = take_kernels(&module, request, &mut messages)?;
+    lower::parallel::mark_assertions(&module);
     lower::run(lower::TO_FORMULAS, &mut module, request)?;
 
     let mut collected = Collected::new(kernels.len(), messages);

@@ -55,12 +55,14 @@ pub fn link(mut parts: Parts, request: &Request) -> Result<(v1::Manifest, Vec<By
         parts.pieces.iter().flat_map(|piece| elf::defined_symbols(piece)).collect();
     let needed: BTreeSet<String> =
         parts.pieces.iter().flat_map(|piece| elf::undefined_symbols(piece)).collect();
+    let undefined_symbols = Vec::from_iter(needed.difference(&defined).cloned());
     let manifest = v1::Manifest {
         format: MANIFEST_FORMAT,
         target: request.target.to_string(),
         kind: Kind::Program.to_string(),
         options: Some(request.settings.to_options()),
-        undefined_symbols: needed.difference(&defined).cloned().collect(),
+        runtimes: kiln_proto::runtimes(&undefined_symbols),
+        undefined_symbols,
         kernels: parts.manifest.kernels,
         driver: parts.manifest.driver,
         ..program.manifest.unwrap_or_default()

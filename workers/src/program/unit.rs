@@ -81,7 +81,7 @@ fn lower_kernels(input: Input, request: &Request) -> Result<Artifact> {
 fn for_device(request: &Request) -> Request {
     Request {
         kind: request.program().kernels,
-        settings: Settings { program: None, ..request.settings.clone() },
+        settings: Settings { program: None, checks: false, ..request.settings.clone() },
         ..request.clone()
     }
 }

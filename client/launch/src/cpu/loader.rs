@@ -4,8 +4,8 @@
 //! by the signature that the manifest gives, and the digest ties the manifest to the code.
 #![allow(unsafe_code)]
 
-use super::memory::Fenced;
-use crate::{Dispatch, Error, Program, Result, element::Scalar, program::damaged};
+use super::{memory::Fenced, parallel::Parallel};
+use crate::{Dispatch, Error, Launch, Program, Result, element::Scalar, program::damaged, runtime::Options};
 use libc::FILE;
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY, RTLD_LOCAL, RTLD_NOW};
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -33,6 +33,7 @@ unsafe extern "C" {
 pub struct Loaded {
     artifact: Library,
     _libraries: Vec<Library>,
+    parallel: Option<Parallel>,
 }
 
 /// A kernel with all its arguments but the workgroup's id.
@@ -43,27 +44,28 @@ pub struct Kernel<'a> {
 }
 
 impl Loaded {
-    pub fn new(program: &Program, paths: &[PathBuf]) -> Result<Loaded> {
+    pub fn new(program: &Program, launch: &Launch) -> Result<Loaded> {
         let runtime = if program.index_bits() == 32 { RUNTIME_32 } else { RUNTIME_64 };
+        let (libraries, threads) = (launch.libraries.clone(), launch.threads);
         Loaded::with_libraries(
             in_memory(&program.bytes[..])?,
             &program.manifest.undefined_symbols,
-            paths,
+            &Options { libraries, threads, parallel_runtime: true, ..Default::default() },
             Some(runtime),
         )
     }
 
     /// It leaves the process that it is in as it is, unless the program prints.
-    pub fn of_program(file: File, undefined: &[String], paths: &[PathBuf]) -> Result<Loaded> {
+    pub fn of_program(file: File, undefined: &[String], options: &Options) -> Result<Loaded> {
         let is_in_the_runtime = |name: &String| {
-            ["print", "_mlir_ciface_", "verify", "rtclock", "nanoTime"]
+            ["print", "_mlir_ciface_", "verify", "rt", "nanoTime", "mlirAl", "mlirFree", "getTensorFilename"]
                 .iter()
                 .any(|start| name.starts_with(start))
         };
         Loaded::with_libraries(
             file,
             undefined,
-            paths,
+            options,
             undefined.iter().any(is_in_the_runtime).then_some(RUNTIME_64),
         )
     }
@@ -72,25 +74,26 @@ impl Loaded {
     fn with_libraries(
         file: File,
         undefined: &[String],
-        paths: &[PathBuf],
+        options: &Options,
         runtime: Option<&[u8]>,
     ) -> Result<Loaded> {
         // A user's library may call math functions without being linked to their library.
         let mut libraries =
             vec![open("libm.so.6".as_ref(), RTLD_LAZY | RTLD_GLOBAL).map_err(Error::machine)?];
-        for path in paths {
+        for path in &options.libraries {
             libraries.push(open_library(path)?);
         }
-        if let Some(runtime) = runtime.map(in_memory).transpose()? {
+        if let Some(runtime) = runtime {
             // A crash must not lose what was printed before it, such as the message of an assertion.
             // SAFETY: C's stdout is always valid, and without a buffer of ours this only sets its mode.
             unsafe { libc::setvbuf(stdout, ptr::null_mut(), libc::_IOLBF, 0) };
-            let no_runtime = |error| Error::machine(format!("cannot load code from memory: {error}"));
-            libraries.push(open(&path_of(&runtime), RTLD_NOW | RTLD_GLOBAL).map_err(no_runtime)?);
+            libraries.push(open_embedded(runtime)?);
         }
+        let is_parallel = options.parallel_runtime && !kiln_proto::runtimes(undefined).is_empty();
+        let parallel = is_parallel.then(|| Parallel::load(options.threads)).transpose()?;
         let artifact =
             open(&path_of(&file), RTLD_NOW | RTLD_LOCAL).map_err(|error| explain(undefined, &error))?;
-        Ok(Loaded { artifact, _libraries: libraries })
+        Ok(Loaded { artifact, _libraries: libraries, parallel })
     }
 
     pub fn kernel<'a>(&'a self, dispatch: &'a Dispatch, bindings: &'a [Fenced]) -> Result<Kernel<'a>> {
@@ -124,8 +127,9 @@ impl Loaded {
 }
 
 impl Drop for Loaded {
-    /// Puts the code's last unfinished line before whatever Rust prints next.
+    /// Lets the code's tasks end, and puts its last unfinished line before whatever Rust prints next.
     fn drop(&mut self) {
+        self.parallel.iter().for_each(Parallel::finish_tasks);
         // SAFETY: C's stdout is always valid.
         unsafe { libc::fflush(stdout) };
     }
@@ -158,6 +162,12 @@ fn open(path: &Path, flags: c_int) -> std::result::Result<Library, String> {
     // SAFETY: this runs the initialisers of code that the user asked to run.
     let library = unsafe { Library::open(Some(path), flags) };
     library.map_err(|error| error.to_string().replace(&format!("{}: ", path.display()), ""))
+}
+
+/// One of kiln's own libraries, for all later ones to call.
+pub fn open_embedded(library: &[u8]) -> Result<Library> {
+    open(&path_of(&in_memory(library)?), RTLD_NOW | RTLD_GLOBAL)
+        .map_err(|error| Error::machine(format!("cannot load code from memory: {error}")))
 }
 
 /// A bare name is a file in the working folder if there is one, and else the loader searches for it.

@@ -3,14 +3,18 @@
 mod host;
 mod loader;
 mod memory;
+mod parallel;
 
 pub use host::check_target;
 pub use loader::{Loaded, in_memory};
 
-use crate::{Dispatch, Error, Launch, Program, Result, crash::Report, element::Scalar, number, product};
+use crate::{
+    Dispatch, Error, Launch, Program, Result, crash::Report, element::Scalar, number, product, runtime::cores,
+};
 use kiln_proto::v1;
 use memory::Fenced;
 use std::{
+    num::NonZero,
     sync::atomic::{AtomicU64, Ordering},
     thread::{self, Scope, ScopedJoinHandle},
 };
@@ -35,10 +39,12 @@ pub fn launch(program: &Program, dispatch: &mut Dispatch, launch: &Launch) -> Re
     }
 
     report.watch(|| {
-        let loaded = Loaded::new(program, &launch.libraries)?;
+        let loaded = Loaded::new(program, launch)?;
         let kernel = loaded.kernel(dispatch, &bindings)?;
         let [x, y, _] = dispatch.grid.map(u64::from);
-        across_cores(total, |n| kernel.run([n % x, n / x % y, n / x / y].map(|id| id as u32)))
+        across_threads(total, launch.threads.map_or_else(cores, NonZero::get), |n| {
+            kernel.run([n % x, n / x % y, n / x / y].map(|id| id as u32))
+        })
     })?;
 
     for (buffer, fenced) in dispatch.buffers.iter_mut().zip(bindings) {
@@ -60,7 +66,7 @@ pub fn call(program: &Program, function: &v1::Function, launch: &Launch) -> Resu
         )));
     }
     let bits = Report::of_code(name).watch(|| {
-        let loaded = Loaded::new(program, &launch.libraries)?;
+        let loaded = Loaded::new(program, launch)?;
         thread::scope(|scope| {
             spawn(scope, || loaded.call(name, result))?.join().expect("the call does not panic")
         })
@@ -69,8 +75,8 @@ pub fn call(program: &Program, function: &v1::Function, launch: &Launch) -> Resu
 }
 
 /// Calls `work` once with each number below `total`.
-fn across_cores(total: u64, work: impl Fn(u64) + Sync) -> Result<()> {
-    let threads = thread::available_parallelism().map_or(1, |cores| cores.get() as u64).min(total);
+fn across_threads(total: u64, threads: usize, work: impl Fn(u64) + Sync) -> Result<()> {
+    let threads = (threads.min(cores()) as u64).min(total);
     let (next, step) = (AtomicU64::new(0), total.div_ceil(threads * TURNS_PER_THREAD));
     let take_turns = || {
         let starts = std::iter::repeat_with(|| next.fetch_add(step, Ordering::Relaxed));

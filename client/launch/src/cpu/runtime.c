@@ -175,3 +175,14 @@ ELEMENT(F32, float, 1, is_close(*a, *b, 1e-6), "%g", *a)
 ELEMENT(F64, double, 1, is_close(*a, *b, 1e-12), "%g", *a)
 ELEMENT(C32, float, 2, a[0] == b[0] && a[1] == b[1], "(%g,%g)", a[0], a[1])
 ELEMENT(C64, double, 2, a[0] == b[0] && a[1] == b[1], "(%g,%g)", a[0], a[1])
+
+static void print_matrix(const void *at) {
+  static const char *const before_row[] = {"((", ",   (", ",   (", ",  ("};
+  const float *row = at;
+  for (int n = 0; n < 4; n++, row += 4) printf("%s%g, %g, %g, %g)", before_row[n], row[0], row[1], row[2], row[3]);
+  putchar(')');
+}
+
+void _mlir_ciface_printMemrefVector4x4xf32(struct ranked *view) {
+  print_memref("Memref", (struct unranked){2, view}, &(struct element){16 * sizeof(float), print_matrix, NULL});
+}

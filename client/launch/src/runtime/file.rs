@@ -3,7 +3,10 @@
 //! The user asked to run this code, so what it says of itself is believed.
 #![allow(unsafe_code)]
 
-use super::table::{Entry, Table};
+use super::{
+    Options,
+    table::{Entry, Table},
+};
 use crate::{
     Error, Result,
     cpu::{Loaded, in_memory},
@@ -14,7 +17,7 @@ use kiln_proto::{CONSTANTS_SECTION, PROGRAM_FORMAT, v1};
 use memmap2::{Mmap, MmapOptions};
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache};
 use prost::Message;
-use std::{ffi::c_void, io::Read, path::PathBuf, slice};
+use std::{ffi::c_void, io::Read, slice};
 
 type Enter = unsafe extern "C" fn(*const Entry, *mut c_void, usize, usize, usize, usize, usize, usize) -> i64;
 
@@ -28,7 +31,7 @@ pub struct File {
 }
 
 impl File {
-    pub fn load(source: impl Read, libraries: &[PathBuf]) -> Result<File> {
+    pub fn load(source: impl Read, options: &Options) -> Result<File> {
         let file = in_memory(source)?;
         // The system's loader crashes on a file that is cut short. The table of sections is the last that it needs.
         let cache = ReadCache::new(&file);
@@ -54,7 +57,7 @@ impl File {
         let constants = unsafe { MmapOptions::new().offset(start).len(length as usize).map(&file) };
         let constants =
             constants.map_err(|error| Error::machine(format!("cannot map the constants: {error}")))?;
-        let loaded = Loaded::of_program(file, &undefined, libraries)?;
+        let loaded = Loaded::of_program(file, &undefined, options)?;
         let start: *const u8 = loaded.symbol("kiln_program")?;
         // SAFETY: that is a length, and as many bytes.
         let bytes = unsafe { slice::from_raw_parts(start.add(8), start.cast::<u64>().read() as usize) };

@@ -29,7 +29,7 @@ pub use command::Called;
 pub use signature::Parameter;
 pub use tensor::{Element, Input, Tensor};
 
-pub(crate) use {signature::Signature, tensor::Allocation};
+pub(crate) use {signature::Signature, tensor::Allocation, threads::cores};
 
 use crate::{Error, Result, cpu::check_target, cuda::Cuda, device::Device, program::damaged, vulkan::Vulkan};
 use file::File;
@@ -52,6 +52,8 @@ pub struct Options {
     pub device: Option<String>,
     /// Shared objects with functions that the host's code calls.
     pub libraries: Vec<PathBuf>,
+    /// Supply what `async` and `omp` code calls, as `kiln run` does. It is then the whole process's OpenMP runtime.
+    pub parallel_runtime: bool,
 }
 
 /// A clone is the same program.
@@ -83,7 +85,7 @@ impl Program {
 
     /// Loading a program runs none of it. Calling one runs its code in this process, with all its rights.
     pub fn read(source: impl Read, options: &Options) -> Result<Program> {
-        let file = Arc::new(File::load(source, &options.libraries)?);
+        let file = Arc::new(File::load(source, options)?);
         let manifest = file.manifest();
         let parse = |text: &str| text.parse::<Target>().map_err(|error| damaged(&error.0));
         let built = manifest.options.clone().unwrap_or_default();

@@ -81,7 +81,7 @@ class Client:
         """Compiles MLIR, LLVM IR or PTX, or gets it from the cache.
 
         `module` is the text or bytes themselves, or a `Path`. `target` and `emit` are as for `kiln compile`.
-        `name` stands for the module in errors and on the daemon's status page. It is keyed only with debug information.
+        `name` stands for the module in errors and on the daemon's status page. Only `debug_info` and `checks` key it.
         """
         file = 0
         if isinstance(module, os.PathLike):
@@ -94,15 +94,19 @@ class Client:
         build = rpc.Build(target=_command.target_here(target), kind=emit, options=options, source=origin)
         if build.kind.lower() == "program" and (build.options.host or not build.target.lower().startswith(CPU)):
             build.options.host = _command.target_here(build.options.host or "cpu")
-        build.input_name = name if build.options.debug_info else ""
+        build.input_name = name if build.options.debug_info or build.options.checks else ""
         try:
-            return _artifact(*self._route.call(lambda link: _compile(link, build, source), needs_tools=True))
+            artifact = _artifact(*self._route.call(lambda link: _compile(link, build, source), needs_tools=True))
         except Error as error:
             lines = [str(error), *(_render(diagnostic, name) for diagnostic in error.diagnostics)]
             if isinstance(module, str) and error.fault == "input" and os.path.isfile(module):
                 lines.append("a str is the module's own text; to name a file, pass a pathlib.Path")
             error.args = ("\n".join(lines),)
             raise
+        # A daemon skips an option that it does not know.
+        if build.options.checks and not artifact.manifest.options.checks:
+            raise failure("request", "the daemon is of a release without `checks`")
+        return artifact
 
     def load(
         self,

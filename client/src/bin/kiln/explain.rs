@@ -52,11 +52,13 @@ pub async fn run(client: &Client, args: Args) -> Exit {
     terminal::print(&if args.json {
         terminal::json_line(&answer)
     } else {
-        describe(&answer, request.options.debug_info)
+        let located = [(request.options.debug_info, "-g"), (request.options.checks, "--checks")];
+        describe(&answer, located.into_iter().find_map(|(is_set, flag)| is_set.then_some(flag)))
     })
 }
 
-fn describe(answer: &v1::ExplainResponse, debug_info: bool) -> String {
+/// `locating` is the flag that keeps locations, if one is given.
+fn describe(answer: &v1::ExplainResponse, locating: Option<&str>) -> String {
     let v1::ExplainResponse { hit, key, evicted, nearest, differences, changed, added, removed, relation } =
         answer;
     let head = match (hit, evicted, nearest.is_empty()) {
@@ -83,24 +85,29 @@ fn describe(answer: &v1::ExplainResponse, debug_info: bool) -> String {
         }));
     let lines = differences.iter().map(|difference| {
         let details = if difference.field == "module" { edits.concat() } else { String::new() };
-        format!("\n  {}{details}", printable(&sentence(difference, relation, debug_info)))
+        format!("\n  {}{details}", printable(&sentence(difference, relation, locating)))
     });
     printable(&head) + &lines.collect::<String>()
 }
 
-fn sentence(difference: &v1::Difference, relation: &str, debug_info: bool) -> String {
+fn sentence(difference: &v1::Difference, relation: &str, locating: Option<&str>) -> String {
     let v1::Difference { field, name, earlier, now } = difference;
     let (what, absent) = match (field.as_str(), name.as_str()) {
         ("module", _) => {
-            let (cause, caveat) = match (relation, debug_info) {
-                ("edited", false) => ("the file was edited, so ", ""),
-                ("edited", true) => ("the file was edited, so ", "; with -g, so much as its layout counts"),
-                ("other", _) | (_, false) => ("", ""),
-                (_, true) => ("", "; with -g, so much as its name or layout counts"),
+            let (cause, caveat) = match (relation, locating) {
+                ("edited", None) => ("the file was edited, so ", String::new()),
+                ("edited", Some(flag)) => {
+                    ("the file was edited, so ", format!("; with {flag}, so much as its layout counts"))
+                }
+                ("other", _) | (_, None) => ("", String::new()),
+                (_, Some(flag)) => ("", format!("; with {flag}, so much as its name or layout counts")),
             };
             return format!("{cause}the module differs{caveat}");
         }
-        ("path", _) => return format!("the input's name, which -g records, was {earlier}, and is {now}"),
+        ("path", _) => {
+            let flag = locating.unwrap_or("-g");
+            return format!("the input's name, which {flag} records, was {earlier}, and is {now}");
+        }
         ("toolchain", _) => {
             let [earlier, now] = [earlier, now]
                 .map(|digest| if digest.is_empty() { "missing".into() } else { format!("{digest:.12}") });

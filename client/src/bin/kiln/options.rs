@@ -14,6 +14,10 @@ pub struct OptionFlags {
     #[arg(short = 'g', long)]
     debug_info: bool,
 
+    /// cpu: test bounds, shapes and divisors at run time. Lines and the input's name then become part of the key
+    #[arg(long)]
+    checks: bool,
+
     /// cpu: what memref.alloc calls: malloc, aligned_alloc, or your own ALLOC,FREE [default: malloc]
     #[arg(long, value_name = "NAME")]
     allocator: Option<String>,
@@ -56,6 +60,7 @@ impl OptionFlags {
         Options {
             opt_level: self.opt_level,
             debug_info: self.debug_info,
+            checks: self.checks,
             allocator: self.allocator.clone().unwrap_or_default(),
             index_bits: self.index_bits.unwrap_or_default(),
             c_interface: self.c_interface,

@@ -65,7 +65,7 @@ pub struct Args {
     #[arg(long, value_name = "BYTES")]
     workgroup_memory: Option<u32>,
 
-    /// A program on cpu: the most threads that work on it [default: one for each core]
+    /// cpu: the most threads that work on a grid, a program, an OpenMP team or async tasks [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZero<usize>>,
 
@@ -114,9 +114,18 @@ pub async fn run(client: &Client, args: Args) -> Exit {
 }
 
 fn launch(args: Args, workgroup_size: Option<[u32; 3]>, program: Program) -> Result<Report, Error> {
-    let Args { entry, grid, workgroup_memory, arguments, constants, device, libraries, .. } = args;
-    let launch =
-        Launch { entry, grid, workgroup_size, workgroup_memory, arguments, constants, device, libraries };
+    let Args { entry, grid, workgroup_memory, arguments, constants, device, libraries, threads, .. } = args;
+    let launch = Launch {
+        entry,
+        grid,
+        workgroup_size,
+        workgroup_memory,
+        arguments,
+        constants,
+        device,
+        libraries,
+        threads,
+    };
     let Outcome { arrays, result } = program.run(&launch)?;
     let arrays = arrays.into_iter().map(|(position, array)| (position.to_string(), array)).collect();
     Ok(Report { arrays, lines: result.into_iter().collect() })
@@ -133,6 +142,7 @@ fn call(args: Args, artifact: Vec<u8>) -> Result<Report, Error> {
     }
     let mut options = runtime::Options::default();
     (options.threads, options.device, options.libraries) = (args.threads, args.device, args.libraries);
+    options.parallel_runtime = true;
     let program = runtime::Program::read(&artifact[..], &options)?;
     drop(artifact);
     let Called { memrefs, results } = program.run(args.entry.as_deref(), &args.arguments)?;

@@ -68,6 +68,7 @@ pub async fn run(client: &Client, args: Args) -> Exit {
         ("last used", time(last_used)),
         ("pinned", if pinned { "yes" } else { "" }.into()),
     ];
+    rows.extend(manifest.runtimes.iter().map(|it| ("runtime", it.libraries.join(" or "))));
     rows.extend(manifest.kernels.iter().map(|kernel| ("kernel", describe(kernel))));
     rows.extend(manifest.functions.iter().map(|function| {
         let (arguments, results) = (function.arguments.join(", "), function.results.join(", "));
@@ -97,6 +98,7 @@ fn flags(options: &v1::Options) -> String {
     let flags = [
         (true, format!("-O{}", options.opt_level())),
         (options.debug_info, "-g".into()),
+        (options.checks, "--checks".into()),
         (options.allocator != "malloc", format!("--allocator {}", options.allocator)),
         (true, format!("--index-bits {}", options.index_bits)),
         (options.c_interface, "--c-interface".into()),

@@ -2,6 +2,8 @@
 
 mod contraction;
 mod entry;
+mod exports;
+mod loader;
 mod namesakes;
 mod runtime;
 mod thread;
@@ -20,15 +22,12 @@ use crate::{
     lower::{
         self, Input,
         kernel::{self, Kernel},
+        parallel,
         translate::{self, Translated},
     },
     report::{Failure, Result},
 };
-use kiln_proto::{
-    Allocator, Cpu as Isa, Kind, Target,
-    v1::{Function, Manifest},
-    worker::Architecture,
-};
+use kiln_proto::{Allocator, Cpu as Isa, Kind, Target, v1::Manifest, worker::Architecture};
 use namesakes::Namesake;
 use std::collections::HashSet;
 
@@ -94,14 +93,17 @@ impl Backend for Cpu {
 
     fn link(&self, parts: Parts, request: &Request) -> Result<Artifact> {
         if request.kind == Kind::Llvm {
-            return link::llvm_ir::link(parts, |module, undefined| {
+            let Artifact { bytes, mut manifest } = link::llvm_ir::link(parts, |module, undefined| {
                 runtime::link_conversions(module, undefined, &machine(request, None)).map(drop)
-            });
+            })?;
+            manifest.runtimes = kiln_proto::runtimes(&manifest.undefined_symbols);
+            return Ok(Artifact { bytes, manifest });
         }
         let Parts { pieces, data, hidden, mut manifest, .. } = parts;
         let defined = pieces.iter().flat_map(|piece| elf::defined_symbols(piece));
         let defined: HashSet<String> = defined.chain(data.iter().map(|(data, _)| data.symbol())).collect();
         manifest.undefined_symbols.retain(|symbol| !defined.contains(symbol));
+        manifest.runtimes = kiln_proto::runtimes(&manifest.undefined_symbols);
         let objects = elf::Objects { objects: pieces, data, note: None, appendix: None };
         let bytes = match request.kind {
             Kind::So => shared_object(objects, &manifest, request)?,
@@ -155,34 +157,39 @@ fn from_mlir(
     {
         return Err(op.error("a pointer does not fit in an `index` of 32 bits"));
     }
+    let concurrent = parallel::outline(&module, settings.index_bits)?;
     lower::run(lower::TO_BUFFERS, &mut module, request)?;
+    if settings.checks {
+        lower::checks::insert(&mut module, request)?;
+    }
     contraction::tile(&mut module, machine)?;
     lower::run(lower::TO_LOOPS, &mut module, request)?;
     for dispatch in kernels.iter().filter(|kernel| kernel.single_threaded) {
         dispatch.function(&module).find("vector.reduction").into_iter().for_each(allow_any_order);
     }
-    let is_kernel = |op: Op| kernels.iter().any(|kernel| Some(kernel.name()) == op.symbol());
-    let is_hidden =
-        |op: Op| request.hidden.as_ref().zip(op.symbol()).is_some_and(|(hidden, name)| hidden.contains(name));
-    let plain = module
-        .body()
-        .ops()
-        .into_iter()
-        .filter(|&op| op.is("func.func") && op.is_public() && !is_kernel(op) && !is_hidden(op));
-    let functions = plain.map(|function| export(function, settings.c_interface)).collect();
+    let manifest = exports::describe(&module, &kernels, request);
     thread::lower(&module, &mut kernels, settings.index_bits)?;
     module.run("convert-scf-to-cf")?;
+    if concurrent.is_some() {
+        parallel::lower_coroutines(&module, settings.index_bits)?;
+    }
     let custom = matches!(settings.allocator, Allocator::Custom { .. });
     module.convert_to_llvm(settings.index_bits, settings.allocator == Allocator::AlignedAlloc, custom)?;
+    if concurrent.is_some() {
+        parallel::pass_arguments(&module);
+    }
 
     let mut code = translate::translate(module, request, machine)?;
     runtime::link(&mut code.module, settings, machine)?;
+    if let Some(concurrent) = &concurrent {
+        loader::bypass(&mut code, concurrent, machine)?;
+    }
     for kernel in &kernels {
         entry::wrap(&mut code.module, kernel, machine)?;
     }
     entry::suspend_at_barriers(&mut code.module, machine)?;
     let described = kernels.into_iter().map(|kernel| kernel.manifest).collect();
-    Ok((code, Manifest { kernels: described, functions, ..Default::default() }))
+    Ok((code, Manifest { kernels: described, ..manifest }))
 }
 
 /// IREE's own CPU back end does this, so its dispatches reduce vectors in their innermost loops.
@@ -190,22 +197,6 @@ fn allow_any_order(reduction: Op) {
     let is_strict = reduction.attr("fastmath").is_none_or(|flags| flags.to_string().contains("<none>"));
     if is_strict && reduction.result().ty().float_bits().is_some() {
         reduction.set_attr("fastmath", Attr::parse("#arith.fastmath<reassoc>"));
-    }
-}
-
-/// Describes a plain function, and asks for its wrapper if all are to have one.
-fn export(function: Op, c_interface: bool) -> Function {
-    if c_interface {
-        function.set_attr("llvm.emit_c_interface", Attr::unit());
-    }
-    let (arguments, results) =
-        function.attr("function_type").and_then(|ty| ty.as_type()?.signature()).unwrap_or_default();
-    let spelt = |types: Vec<mlir::Type>| types.iter().map(ToString::to_string).collect();
-    Function {
-        name: function.symbol().unwrap_or_default().into(),
-        arguments: spelt(arguments),
-        results: spelt(results),
-        c_interface: function.attr("llvm.emit_c_interface").is_some(),
     }
 }
 
@@ -230,6 +221,7 @@ fn generate(
     }
     let object = elf::rename(object, &renames, false)?;
     manifest.undefined_symbols = elf::undefined_symbols(&object);
+    manifest.runtimes = kiln_proto::runtimes(&manifest.undefined_symbols);
     if let Some(name) = manifest.undefined_symbols.iter().find(|name| name.starts_with("llvm.")) {
         return Err(Failure::input(format!(
             "LLVM 22 does not know the intrinsic `{name}`, so a newer LLVM must have written it"

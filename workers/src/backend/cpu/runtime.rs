@@ -5,15 +5,17 @@ use crate::{
         llvm::{Linkage, Machine, Module},
         mlir::{self, Op, Scalar},
     },
+    lower,
     report::Result,
 };
 use kiln_proto::{Allocator, Settings};
 
 const COPY: &str = include_str!("copy.ll");
+const CHECK: &str = include_str!("check.ll");
 const BFLOAT: &str = include_str!("bfloat.ll");
 
 /// Links `source` if the module calls `name` without defining it.
-fn define(module: &mut Module, name: &str, source: &str, machine: &Machine) -> Result<()> {
+pub fn define(module: &mut Module, name: &str, source: &str, machine: &Machine) -> Result<()> {
     if module.function(name).is_some_and(|function| function.is_declaration()) {
         module.link_text(source, machine)?;
         module.function(name).inspect(|function| function.set_linkage(Linkage::Internal));
@@ -48,6 +50,8 @@ pub fn link(module: &mut Module, settings: &Settings, machine: &Machine) -> Resu
             define(module, &name, &forward_allocation(&name, real, sizes, 32), machine)?;
         }
     }
+    lower::runtime::bind(module);
+    define(module, lower::checks::CHECK, CHECK, machine)?;
     // Upstream's own names are only a way to the user's, unless they are the user's.
     if let Allocator::Custom { alloc, free } = &settings.allocator {
         module.function("_mlir_memref_to_llvm_alloc").inspect(|function| function.set_name("kiln.alloc"));

@@ -92,6 +92,15 @@ impl<'m> Builder<'m> {
         self.insert(Op::of(ffi!(mlirOperationCreate(&mut state))));
     }
 
+    /// A `cf.cond_br` between blocks without arguments.
+    pub fn branch(self, condition: Value<'m>, taken: Block<'m>, otherwise: Block<'m>) {
+        let mut state = ffi!(mlirOperationStateGet(text("cf.cond_br"), self.location.0));
+        ffi!(mlirOperationStateAddOperands(&mut state, 1, &condition.0));
+        ffi!(mlirOperationStateAddSuccessors(&mut state, 2, [taken.0, otherwise.0].as_ptr()));
+        let op = self.insert(Op::of(ffi!(mlirOperationCreate(&mut state))));
+        op.set_attr("operandSegmentSizes", Attr::segments(&[1, 0, 0]));
+    }
+
     /// The one result of an op without attributes.
     pub fn value(self, name: &str, operands: &[Value<'m>], result: Type) -> Value<'m> {
         self.op(name, operands, &[result], &[]).result()

@@ -91,9 +91,29 @@ impl Location {
         Location(ffi!(mlirLocationFileLineColGet(context(), text(&file), index, 0)))
     }
 
+    /// As [`Location::anchor`], with the op's own location kept inside for [`Location::source`] and for debug info.
+    pub fn anchored(self, index: u32, name: &str) -> Location {
+        Location(ffi!(mlirLocationNameGet(context(), text(&format!("{ANCHOR}{name} {index}")), self.0)))
+    }
+
+    /// The anchor of an [anchored](Location::anchored) location, and what is inside.
+    fn unwrapped(self) -> Option<(Location, Location)> {
+        let name = ffi!(mlirLocationIsAName(self.0)).then(|| ffi!(mlirLocationNameGetName(self.0)))?;
+        let (name, index) = super::op::identifier(name).strip_prefix(ANCHOR)?.rsplit_once(' ')?;
+        Some((
+            Location::anchor(index.parse().ok()?, name),
+            Location(ffi!(mlirLocationNameGetChildLoc(self.0))),
+        ))
+    }
+
+    /// Its place in the user's text, where the canonical form has kept that.
+    pub fn source(self) -> Place {
+        self.unwrapped().map_or(self, |(_, own)| own).place()
+    }
+
     /// The first file, line and column inside it.
     fn position(self) -> Option<(String, u32, u32)> {
-        let raw = self.0;
+        let raw = self.unwrapped().map_or(self, |(anchor, _)| anchor).0;
         if ffi!(mlirLocationIsAFileLineColRange(raw)) {
             // SAFETY: the context owns the name.
             let file =

@@ -45,7 +45,7 @@ handle!(Region, MlirRegion);
 handle!(Block, MlirBlock);
 handle!(Value, MlirValue);
 
-fn identifier(raw: sys::MlirIdentifier) -> &'static str {
+pub(super) fn identifier(raw: sys::MlirIdentifier) -> &'static str {
     // SAFETY: the context owns identifiers, and is never freed.
     str::from_utf8(unsafe { bytes(sys::mlirIdentifierStr(raw)) }).unwrap_or("(not UTF-8)")
 }

@@ -3,7 +3,7 @@
 use crate::ir::mlir::{Builder, Module, Op, Value};
 
 /// An op that says that the module may free its operands, or keep them.
-const ESCAPE: &str = "kiln.escape";
+pub const ESCAPE: &str = "kiln.escape";
 
 /// Marks them before bufferization, while they can still be told from those of tensors.
 pub fn mark(module: &Module) {

@@ -9,6 +9,8 @@ mod prepare;
 mod slices;
 mod values;
 
+pub use escape::ESCAPE;
+
 use super::{all_types, has_tensors};
 use crate::{
     ir::mlir::{Attr, Builder, Module, Op, Value},

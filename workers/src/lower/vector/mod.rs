@@ -11,6 +11,7 @@ mod transfer;
 
 pub use mask::unmask;
 pub use reduce::{allow_fusing, keep_fused};
+pub use transfer::dimensions;
 
 use super::positions;
 use crate::{

@@ -7,6 +7,7 @@ use super::table::{HostCode, constants};
 use crate::{
     ir::mlir::{Attr, Builder, Op, Type, Value},
     lower::kernel::{Kernel, launch::LAUNCH, layout},
+    lower::parallel::CONCURRENT,
     program::{
         Messages,
         code::{Name, list},
@@ -80,7 +81,7 @@ fn write<'m>(op: Op<'m>, fill: impl FnOnce(&mut Replacement<'m>) -> Option<()>) 
 }
 
 pub fn lower_assertions(function: Op, messages: &mut Messages) -> Result<()> {
-    for assertion in function.find("cf.assert") {
+    for assertion in function.find("cf.assert").into_iter().filter(|op| op.attr(CONCURRENT).is_none()) {
         let text =
             String::from_utf8_lossy(assertion.attr("msg").and_then(Attr::as_bytes).unwrap_or_default());
         write(assertion, |it| {
