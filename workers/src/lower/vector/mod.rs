@@ -12,6 +12,7 @@ mod transfer;
 pub use access::is_packed;
 pub use mask::unmask;
 pub use reduce::{allow_fusing, keep_fused};
+pub use transfer::dimensions;
 
 use super::positions;
 use crate::{
