@@ -29,6 +29,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         "Memref",
         "Layout",
         "Function",
+        "SparseTensor",
+        "SparseLevel",
+        "SparsePart",
         "Group",
         "GroupName",
         "GroupFile",
@@ -70,6 +73,10 @@ fn main() -> Result<(), Box<dyn Error>> {
             "#[serde(skip_serializing_if = \"String::is_empty\")]",
         );
     }
+    builder = builder.field_attribute(
+        ".kiln.v1.Function.sparse_tensors",
+        "#[serde(skip_serializing_if = \"Vec::is_empty\")]",
+    );
     builder.compile_fds(protox::compile(PUBLIC.iter().chain([&WORKER]), ["."])?)?;
     Ok(())
 }

@@ -1,7 +1,6 @@
-"""Inputs after public bug reports. Each gives the result that its comments state, or is refused at an op."""
+"""Inputs after public bug reports. Each gives the result that its comments state."""
 
 import re
-import subprocess
 
 import harness
 import numpy as np
@@ -13,13 +12,9 @@ REFUSAL = re.compile(r"\S+:\d+:\d+: error: .*[`']\w+\.\w+[`']")
 
 @pytest.mark.parametrize("level", ["-O0", "-O3"])
 @pytest.mark.files("faults/programs/*.mlir")
-def test_program_is_right_or_refused(kiln, file, level):
-    command = kiln.command("run", file, "-t", "cpu", "--entry=main", level)
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    if done.returncode:
-        assert REFUSAL.match(done.stderr)
-    else:
-        assert done.stdout.splitlines() == re.findall(r"// CHECK: (.*)", file.read_text())
+def test_program_is_right(kiln, file, level):
+    printed = kiln("run", file, "-t", "cpu", "--entry=main", level)
+    assert printed.splitlines() == re.findall(r"// CHECK: (.*)", file.read_text())
 
 
 @pytest.mark.parametrize("target", ["cpu", "spirv,+Int64", *simulator.TARGETS])

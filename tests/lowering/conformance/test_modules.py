@@ -4,7 +4,7 @@ import csv
 import re
 
 import pytest
-from harness import run_program
+from harness import run_program, tool
 
 VENDOR_OPS = re.compile(r"gpu\.subgroup_mma_\w+|amdgpu\.\w+|gpu\.printf|cf\.assert|Decoration\w*INTEL|\w+INTEL")
 
@@ -24,6 +24,13 @@ def test_program_prints_what_stock_tools_print(kiln, file):
     kiln("compile", file, "-t", "cpu", "-o", output)
     printed = run_program(output, row["entry"], row["result"] == "i32")
     assert comparable(printed) == comparable(file.with_suffix(".expected").read_text())
+
+
+@pytest.mark.files("conformance/upstream/*.mlir")
+def test_run_test_of_mlir_meets_its_checks(kiln, file):
+    output = kiln.folder / "output"
+    output.write_text(kiln("run", file, "-t", "cpu", "--entry", listed(file)["entry"]))
+    tool("FileCheck-22", file, "--input-file", output)
 
 
 @pytest.mark.files("conformance/gpu/*.mlir")

@@ -1,11 +1,3 @@
-// targets: cpu
-#rows = #sparse_tensor.encoding<{ map = (i, j) -> (i : compressed, j : dense) }>
-func.func @corner(%t: tensor<8x8xf32, #rows>) -> f32 {  // error: `func.func` has a tensor with an encoding
-  %c0 = arith.constant 0 : index
-  %0 = tensor.extract %t[%c0, %c0] : tensor<8x8xf32, #rows>
-  return %0 : f32
-}
-// -----
 // targets: rocdl:gfx942
 gpu.module @m {
   gpu.func @k(%out: memref<f32>, %x: f32, %n: index, %i: index) kernel {

@@ -14,6 +14,7 @@ mod linalg;
 mod math;
 mod memref;
 mod power;
+pub mod sparse;
 pub mod stack;
 pub mod suspects;
 mod tensor;
@@ -70,13 +71,15 @@ pub const TO_FORMULAS: &[Stage] = &[
 
 /// Leaves no tensors.
 pub const TO_BUFFERS: &[Stage] = &[
-    rewrite(&["tensor."], tensor::refuse_encodings),
     // First, so that no pass simplifies the user's maps, and bufferization knows each loop for one.
     rewrite(&["affine."], affine::lower),
     rewrite(&["arith.constant", "index.constant"], integer::warn_of_cut_constants),
     // Bufferization cannot copy a tensor for a write that is inside a mask.
     rewrite(&["vector.mask"], vector::unmask),
     rewrite(&["scf.parallel"], control::serialize_parallel_loops),
+    // Before the stages that would drop an encoding.
+    rewrite(&["tensor.", "sparse_tensor."], sparse::lower),
+    rewrite(&["tensor."], tensor::refuse_encodings),
     rewrite(&["tosa."], tosa::lower),
     rewrite(&["linalg.batch_reduce_matmul"], linalg::heed_unsigned_casts),
     // These have no loops of their own, and some are only rewritten on tensors.

@@ -67,7 +67,7 @@ fn describe(function: Op) -> v1::Function {
         types.into_iter().map(|ty| plain(ty).to_string()).collect()
     };
     let name = function.symbol().unwrap_or_default().into();
-    v1::Function { name, arguments: spelt(arguments), results: spelt(results), c_interface: false }
+    v1::Function { name, arguments: spelt(arguments), results: spelt(results), ..Default::default() }
 }
 
 fn caller<'m>(module: &'m Module, function: Op<'m>) -> Op<'m> {

@@ -5,11 +5,21 @@
 #include <mlir/CAPI/Support.h>
 #include <mlir/Dialect/ControlFlow/IR/ControlFlowOps.h>
 #include <mlir/Dialect/Linalg/Transforms/Transforms.h>
+#include <mlir/Dialect/SparseTensor/Transforms/Passes.h>
 #include <mlir/Dialect/Vector/Transforms/LoweringPatterns.h>
 #include <mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h>
 #include <mlir/Transforms/GreedyPatternRewriteDriver.h>
 
 using namespace mlir;
+
+// Upstream has these only among patterns that move products into sums, and lose the sign of a zero.
+static void populateSparsePattern(RewritePatternSet &patterns, StringRef name) {
+  RewritePatternSet all(patterns.getContext());
+  populatePreSparsificationRewriting(all);
+  for (auto &pattern : all.getNativePatterns())
+    if (pattern->getDebugName().ends_with(name))
+      patterns.add(std::move(pattern));
+}
 
 static bool populate(RewritePatternSet &patterns, StringRef name) {
   using namespace vector;
@@ -39,6 +49,14 @@ static bool populate(RewritePatternSet &patterns, StringRef name) {
     populateVectorFromElementsUnrollPatterns(patterns);
   else if (name == "to-elements")
     populateVectorToElementsUnrollPatterns(patterns);
+  else if (name == "sparse-loops")
+    populateSparsificationPatterns(patterns);
+  else if (name == "sparse-print")
+    populateSparsePattern(patterns, "::PrintRewriter");
+  else if (name == "sparse-reduction")
+    populateSparsePattern(patterns, "::GenSemiRingReduction");
+  else if (name == "sparse-select")
+    populateSparsePattern(patterns, "::GenSemiRingSelect");
   else
     return false;
   return true;

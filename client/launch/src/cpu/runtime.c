@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -58,6 +59,26 @@ struct unranked {
   INDEX rank;
   struct ranked *view;
 };
+
+// Seeded random numbers. MLIR's come from the C++ library, and differ with it, so no program can expect certain ones.
+uint64_t *rtsrand(INDEX seed) {
+  uint64_t *state = malloc(sizeof *state);
+  *state = seed;
+  return state;
+}
+INDEX rtrand(uint64_t *state, INDEX most) {
+  *state = *state * UINT64_C(6364136223846793005) + 1;
+  return (INDEX)((unsigned __int128)*state * ((uint64_t)most + 1) >> 64);
+}
+void rtdrand(uint64_t *state) { free(state); }
+void _mlir_ciface_shuffle(struct ranked *memref, uint64_t *state) {
+  uint64_t *numbers = (uint64_t *)memref->aligned + memref->offset;
+  for (INDEX next = 0; next < memref->shape[0]; next++) {
+    INDEX place = rtrand(state, next);
+    numbers[next * memref->shape[1]] = numbers[place * memref->shape[1]];
+    numbers[place * memref->shape[1]] = next;
+  }
+}
 
 struct element {
   ptrdiff_t size;

@@ -22,7 +22,7 @@ pub struct Types {
 }
 
 pub fn declare(function: &v1::Function, names: &mut Names, types: &mut Types) -> String {
-    let v1::Function { name, arguments, results, c_interface } = function;
+    let v1::Function { name, arguments, results, c_interface, .. } = function;
     let mut text =
         comment(&format!("The function {name}({}) -> ({}).", arguments.join(", "), results.join(", ")));
     let parse = |list: &[String]| list.iter().map(|ty| types.parse(ty)).collect::<Option<Vec<_>>>();

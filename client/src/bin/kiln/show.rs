@@ -69,10 +69,11 @@ pub async fn run(client: &Client, args: Args) -> Exit {
         ("pinned", if pinned { "yes" } else { "" }.into()),
     ];
     rows.extend(manifest.kernels.iter().map(|kernel| ("kernel", describe(kernel))));
-    rows.extend(manifest.functions.iter().map(|function| {
+    for function in &manifest.functions {
         let (arguments, results) = (function.arguments.join(", "), function.results.join(", "));
-        ("function", format!("{}({arguments}) -> ({results})", function.name))
-    }));
+        rows.push(("function", format!("{}({arguments}) -> ({results})", function.name)));
+        rows.extend(function.sparse_tensors.iter().map(|tensor| ("sparse", describe_sparse(tensor))));
+    }
     let v1::Group { name, files } = manifest.group.unwrap_or_default();
     rows.extend(name.into_iter().flat_map(|name| [("namespace", name.namespace), ("its key", name.key)]));
     rows.extend(files.iter().map(|file| ("file", format!("{} ({})", file.name, ByteSize(file.size)))));
@@ -90,6 +91,16 @@ fn time(seconds: u64) -> String {
 
 fn commas(numbers: &[u32]) -> String {
     numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(",")
+}
+
+/// Such as `argument 0, a tensor<...>, as 0: positions[1], 1: coordinates[1], 2: values, 3: size[0], 4: size[1]`.
+fn describe_sparse(tensor: &v1::SparseTensor) -> String {
+    let parts = tensor.parts.iter().map(|v1::SparsePart { index, role, of }| match of.is_empty() {
+        true => format!("{index}: {role}"),
+        false => format!("{index}: {role}[{}]", commas(of)),
+    });
+    let side = if tensor.is_result { "result" } else { "argument" };
+    format!("{side} {}, a {}, as {}", tensor.position, tensor.r#type, Vec::from_iter(parts).join(", "))
 }
 
 /// The flags that would ask for `options`.

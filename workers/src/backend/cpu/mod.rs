@@ -206,6 +206,7 @@ fn export(function: Op, c_interface: bool) -> Function {
         arguments: spelt(arguments),
         results: spelt(results),
         c_interface: function.attr("llvm.emit_c_interface").is_some(),
+        sparse_tensors: lower::sparse::describe(function),
     }
 }
 

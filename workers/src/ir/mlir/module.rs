@@ -149,7 +149,8 @@ impl Module {
         self.apply_patterns(&[]);
     }
 
-    fn apply_patterns(&mut self, names: &[&str]) {
+    /// Applies the shim's sets of patterns of these names too.
+    pub fn apply_patterns(&mut self, names: &[&str]) {
         let names: Vec<_> = names.iter().map(text).collect();
         assert!(
             ffi!(kilnApplyPatterns(self.exclusive(), names.as_ptr(), names.len())),

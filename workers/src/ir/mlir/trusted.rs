@@ -18,6 +18,15 @@ pub const PASSES: &[&str] = &[
     "tosa-to-tensor",
     // Runs kiln's own script, which takes apart softmax, pack and unpack.
     "transform-interpreter",
+    // Sparse tensors to loops and buffers, after `lower::sparse` has taken out what they get wrong. The loops of a
+    // `linalg.generic` come from patterns, since that pass also canonicalizes `scf.for`.
+    "sparse-reinterpret-map",
+    "stage-sparse-ops",
+    "lower-sparse-ops-to-foreach",
+    "lower-sparse-foreach-to-scf",
+    "sparse-tensor-codegen",
+    "sparse-buffer-rewrite",
+    "sparse-storage-specifier-to-llvm",
     // Tensors to buffers. `lower::tensor` frees them.
     "convert-elementwise-to-linalg",
     "one-shot-bufferize",
@@ -79,6 +88,8 @@ pub fn may_fold(op: Op) -> bool {
     match op.name() {
         // Conversions leave these in pairs that cancel.
         "builtin.unrealized_conversion_cast" | "bufferization.to_buffer" | "bufferization.to_tensor" => true,
+        // So does the sparsifier, which must see that an output is new.
+        "sparse_tensor.reinterpret_map" => true,
         // Passes work out the shapes that they make with these. The user's own are gone by then.
         "affine.apply" | "affine.min" | "affine.max" => true,
         // Static sizes must stay known where there is no heap. A slice may have lost axes, and upstream guesses which.

@@ -9,6 +9,9 @@ mod prepare;
 mod slices;
 mod values;
 
+pub use prepare::{leave_to_ownership, switch_to_conditions};
+pub use values::copy;
+
 use super::{all_types, has_tensors};
 use crate::{
     ir::mlir::{Attr, Builder, Module, Op, Value},
@@ -50,11 +53,14 @@ pub fn refuse_encodings(module: &mut Module, _: &Request) -> Result<()> {
         let mut encoded =
             all_types(op).filter(|ty| ty.encoding().is_some_and(|how| how.to_string().starts_with('#')));
         if let Some(ty) = encoded.next() {
+            let what = match super::sparse::is_sparse(ty) {
+                true => {
+                    "a sparse tensor, which can be compiled in a plain function for cpu, but not in a program"
+                }
+                false => "a tensor with an encoding that kiln does not know",
+            };
             return Err(op
-                .error(format!(
-                    "{} has a tensor with an encoding, and kiln stores tensors only densely",
-                    op.described()
-                ))
+                .error(format!("{} has {what}", op.described()))
                 .note(format!("the tensor is a `{ty}`")));
         }
     }
@@ -92,7 +98,7 @@ pub fn bufferize(module: &mut Module, request: &Request) -> Result<()> {
 }
 
 /// Whether only this module can call the function.
-fn is_internal(function: Op) -> bool {
+pub fn is_internal(function: Op) -> bool {
     !function.is_public() && function.attr("llvm.emit_c_interface").is_none()
 }
 

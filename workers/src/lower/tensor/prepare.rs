@@ -76,7 +76,7 @@ fn copy_into_repeated_body(op: Op) {
 }
 
 /// Every temporary is freed anyway. Only a memref of the module's own that has become a tensor needs the op.
-fn leave_to_ownership(release: Op) {
+pub fn leave_to_ownership(release: Op) {
     let first = successors(Some(release.operand(0)), |&tensor| updated(tensor)).last();
     if !first.and_then(Value::definition).is_some_and(|op| op.is("bufferization.to_tensor")) {
         release.erase();
@@ -116,7 +116,7 @@ fn copy_yielded(end: Op) {
 /// ```mlir
 /// scf.index_switch %x case 1 { a } default { b }  =>  scf.if (%x == 1) { a } else { b }
 /// ```
-fn switch_to_conditions(switch: Op) {
+pub fn switch_to_conditions(switch: Op) {
     let types: Vec<Type> = switch.results().into_iter().map(Value::ty).collect();
     let (mut at, mut conditions) = (Builder::before(switch), Vec::new());
     for (case, region) in switch.ints("cases").into_iter().zip(&switch.regions()[1..]) {

@@ -1,0 +1,158 @@
+//! From any format to any other, in steps that upstream's `sparse_tensor.convert` gets right.
+
+use super::{
+    bridge, build,
+    format::{Format, Kind, Level, dense, is_sparse, spelt},
+    storage,
+};
+use crate::{
+    ir::mlir::{Builder, Op, Type, Value},
+    report,
+};
+
+/// The same entries as a `ty`, which may have other elements, and leave more sizes open.
+pub fn convert<'m>(at: Builder<'m>, tensor: Value<'m>, ty: Type) -> Value<'m> {
+    let (from, to) = (Format::of(tensor.ty()), Format::of(ty));
+    let through = |format: Format, like: Type| convert(at, convert(at, tensor, format.tensor(like)), ty);
+    let list = || Format::unordered_list(ty.shape().len());
+    let is_constant = tensor.definition().is_some_and(|op| op.is("arith.constant"));
+    match (from, to) {
+        (from, to) if from == to && tensor.ty().element() == ty.element() => {
+            at.cast("tensor.cast", tensor, ty)
+        }
+        (_, Some(to)) if to.has(Kind::Batch) => {
+            storage::split(at, convert(at, tensor, to.without_batches().tensor(ty)), ty)
+        }
+        (Some(from), Some(to)) if from == to => at.value("sparse_tensor.convert", &[tensor], ty),
+        // Upstream changes the elements only within a format.
+        (_, to) if tensor.ty().element() != ty.element() => {
+            let format = to.unwrap_or_else(list);
+            let moved = convert(at, tensor, format.tensor(tensor.ty()));
+            convert(at, convert(at, moved, format.tensor(ty)), ty)
+        }
+        (_, None) => at.cast("tensor.cast", spread(at, tensor), ty),
+        (_, Some(to)) if to.structure().is_some() => {
+            structure(at, convert(at, tensor, dense(tensor.ty())), ty, &to)
+        }
+        // Upstream would cut or sign-extend each number.
+        (Some(from), Some(to)) if from.levels == to.levels => {
+            through(if to.levels == list().levels { to.compressed() } else { list() }, ty)
+        }
+        // It sorts nothing for a format that has an unordered level.
+        (from, Some(to)) if !to.takes_any_order() && to.sorted() != to && from != Some(to.sorted()) => {
+            through(to.sorted(), ty)
+        }
+        // It sorts the entries of a constant by dimensions, and not by levels.
+        (None, Some(to)) if to.has_blocks() && is_constant => through(list(), ty),
+        _ => {
+            build::check_blocks(at, ty, &build::sizes(at, tensor));
+            at.value("sparse_tensor.convert", &[tensor], ty)
+        }
+    }
+}
+
+/// The dense form. Upstream's would be copied whole on each trip of an `scf.while`.
+fn spread<'m>(at: Builder<'m>, tensor: Value<'m>) -> Value<'m> {
+    let ty = dense(tensor.ty());
+    let memref = Type::parse(&format!("memref<{}{}>", spelt(&ty.shape()), ty.element()));
+    let zeros = bridge::written(at, zeros(at, ty, &build::sizes(at, tensor)));
+    let buffer = at.value("bufferization.to_buffer", &[zeros], memref);
+    build::each_entry(at, tensor, &[], |at, coordinates, number, _| {
+        at.op("memref.store", &[&[number, buffer], coordinates].concat(), &[], &[]).results()
+    });
+    at.value("bufferization.to_tensor", &[buffer], ty)
+}
+
+pub fn zeros<'m>(at: Builder<'m>, ty: Type, sizes: &[Value<'m>]) -> Value<'m> {
+    let inputs = [("zero", build::zero(at, ty.element())), ("empty", build::empty(at, ty, sizes))];
+    at.text(&inputs, &format!("%0 = linalg.fill ins(%zero : {}) outs(%empty : {ty}) -> {ty}", ty.element()))
+        .result()
+}
+
+/// A dense tensor in a format that stores exactly N of each M numbers: all but zeros, and the first zeros that fit.
+fn structure<'m>(at: Builder<'m>, tensor: Value<'m>, ty: Type, format: &Format) -> Value<'m> {
+    let sizes = build::sizes(at, tensor);
+    let origin = vec![at.index(0); sizes.len()];
+    build::finish(at, fill_groups(at, tensor, build::empty(at, ty, &sizes), format, 0, &origin))
+}
+
+fn fill_groups<'m>(
+    at: Builder<'m>,
+    tensor: Value<'m>,
+    made: Value<'m>,
+    format: &Format,
+    depth: usize,
+    origin: &[Value<'m>],
+) -> Value<'m> {
+    let level = format.levels[depth];
+    let moved = |at: Builder<'m>, steps: Value<'m>| {
+        let (mut place, distance) = (origin.to_vec(), at.by("arith.muli", steps, level.divisor.into()));
+        place[level.dimension] = at.binary("arith.addi", origin[level.dimension], distance);
+        place
+    };
+    let Some((stored, of)) = format.structure().filter(|_| depth + 1 == format.levels.len()) else {
+        return build::repeat(
+            at,
+            level_size(at, level, &build::sizes(at, tensor)),
+            made,
+            |at, index, made| fill_groups(at, tensor, made, format, depth + 1, &moved(at, index)),
+        );
+    };
+    let count = |flag: Value<'m>| at.value("arith.index_castui", &[flag], Type::index());
+    let group = Vec::from_iter((0..of).map(|index| {
+        let place = moved(at, at.index(index.into()));
+        let number = at.value("tensor.extract", &[&[tensor], &place[..]].concat(), tensor.ty().element());
+        (place, number, build::is_nonzero(at, number))
+    }));
+    let mut spare = group
+        .iter()
+        .fold(at.index(stored.into()), |left, entry| at.binary("arith.subi", left, count(entry.2)));
+    let message =
+        format!("more than {stored} of {of} numbers are not zero, so they do not fit a structured level");
+    build::assert(at, at.compare_to("sge", spare, 0), &message);
+    group.into_iter().fold(made, |made, (place, number, is_needed)| {
+        let is_kept = at.binary("arith.ori", is_needed, at.compare_to("sgt", spare, 0));
+        spare = at.select(is_needed, spare, at.by("arith.subi", spare, 1));
+        build::choose(at, is_kept, |at| build::insert(at, number, made, &place), made)
+    })
+}
+
+/// Given the size of each dimension.
+pub fn level_size<'m>(at: Builder<'m>, level: Level, sizes: &[Value<'m>]) -> Value<'m> {
+    match level.modulus {
+        0 => at.by("arith.divui", sizes[level.dimension], level.divisor.into()),
+        modulus => at.index(modulus.into()),
+    }
+}
+
+/// Has `op` read this operand in another format.
+pub fn read_as(op: Op, operand: usize, format: &Format) {
+    let tensor = op.operand(operand);
+    op.set_operand(operand, convert(Builder::before(op), tensor, format.tensor(tensor.ty())));
+}
+
+/// Has an op make this result as a `ty`, and converts it afterwards.
+pub fn make_as(result: Value, ty: Type) {
+    let wanted = result.ty();
+    build::retype(result, ty, |at| convert(at, result, wanted));
+}
+
+/// Has `op` work on dense copies, and converts its results back.
+pub fn densify(op: Op) {
+    for (index, tensor) in op.operands().into_iter().enumerate().filter(|(_, value)| is_sparse(value.ty())) {
+        op.set_operand(index, convert(Builder::before(op), tensor, dense(tensor.ty())));
+    }
+    op.results()
+        .into_iter()
+        .filter(|result| is_sparse(result.ty()))
+        .for_each(|result| make_as(result, dense(result.ty())));
+}
+
+/// Says that this will take the time and memory of dense tensors.
+pub fn warn_of_dense(op: Op, why: &str) {
+    let name = op.location().original_op().unwrap_or(op.name().into());
+    report::emit(
+        op.place()
+            .message("warning", &format!("`{name}` works on a dense copy of a sparse tensor, since {why}")),
+    );
+}

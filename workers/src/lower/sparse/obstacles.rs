@@ -1,0 +1,205 @@
+//! Whether upstream's loops over stored entries compute what a `linalg.generic` says. They leave out each point at
+//! which they take the body's result for zero, and do not ask what that point would have done to the output.
+
+use super::format::{Format, is_sparse};
+use crate::ir::mlir::{
+    Attr, FLOAT_PREDICATES, INTEGER_PREDICATES, Op, Value,
+    affine::{Expr, Operator, Term},
+};
+use std::collections::HashSet;
+
+/// With zero on the right, they give what is on the left. The first three do not commute.
+const SUMS: [&str; 8] = [
+    "arith.subf",
+    "arith.subi",
+    "complex.sub",
+    "arith.addf",
+    "arith.addi",
+    "complex.add",
+    "arith.ori",
+    "arith.xori",
+];
+
+/// Upstream makes these visit the zeros too, if the result is one number.
+const FOLDS: [&str; 9] = [
+    "arith.andi",
+    "arith.muli",
+    "arith.mulf",
+    "arith.minimumf",
+    "arith.minsi",
+    "arith.minui",
+    "arith.maximumf",
+    "arith.maxsi",
+    "arith.maxui",
+];
+
+pub struct Generic<'m> {
+    pub op: Op<'m>,
+    pub maps: Vec<Attr>,
+    pub arguments: Vec<Value<'m>>,
+    pub yielded: Value<'m>,
+}
+
+impl<'m> Generic<'m> {
+    pub fn of(op: Op<'m>) -> Option<Generic<'m>> {
+        let (body, maps) = (op.body()?, op.attr("indexing_maps")?.as_array()?);
+        let yielded = *body.last()?.operands().first().filter(|_| op.results().len() == 1)?;
+        Some(Generic { op, maps, arguments: body.arguments(), yielded })
+    }
+
+    /// The number of the output among the operands.
+    pub fn output(&self) -> usize {
+        self.arguments.len() - 1
+    }
+
+    pub fn format(&self, operand: usize) -> Option<Format> {
+        Format::of(self.op.operand(operand).ty())
+    }
+
+    pub fn reads_output(&self) -> bool {
+        !self.arguments[self.output()].uses().is_empty()
+    }
+
+    /// Whether each point has an element of the output to itself.
+    pub fn is_elementwise(&self) -> bool {
+        self.maps[self.output()].as_permutation().is_some()
+    }
+
+    /// Whether the body itself says what happens where entries are missing.
+    pub fn has_semiring(&self) -> bool {
+        self.op.children().iter().any(|op| op.dialect() == "sparse_tensor")
+    }
+
+    /// The values of the body that depend on any of these operands.
+    fn depending_on(&self, operands: impl Iterator<Item = usize>) -> HashSet<Value<'m>> {
+        let mut all = HashSet::from_iter(operands.map(|operand| self.arguments[operand]));
+        for op in self.op.children() {
+            if op.operands().iter().any(|value| all.contains(value)) {
+                all.extend(op.results());
+            }
+        }
+        all
+    }
+
+    /// The operands of which some elements are not stored.
+    fn with_gaps(&self) -> impl Iterator<Item = usize> {
+        (0..self.arguments.len())
+            .filter(|&operand| self.format(operand).is_some_and(|format| !format.is_all_dense()))
+    }
+
+    /// Why the op must work on dense tensors, if so.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        let is_pure = |op: &Op| {
+            matches!(op.dialect(), "arith" | "math" | "complex" | "index" | "linalg" | "sparse_tensor")
+                || op.is("tensor.extract")
+        };
+        let reduces =
+            self.op.attr("iterator_types").is_some_and(|types| types.to_string().contains("reduction"));
+        if !self.op.children().iter().all(is_pure) {
+            Some("its body does more than arithmetic")
+        } else if !(0..self.arguments.len()).all(|operand| self.has_plain_subscripts(operand)) {
+            Some("of the way in which it is indexed")
+        } else if self.has_semiring() {
+            None
+        } else if self.compares_missing_entries() {
+            Some("its comparison holds where no operand has an entry")
+        } else if !self.is_elementwise() && (!reduces || !self.reads_output()) || !self.keeps_output() {
+            Some("a missing entry would change its output")
+        } else {
+            None
+        }
+    }
+
+    fn has_plain_subscripts(&self, operand: usize) -> bool {
+        let is_output = operand == self.output();
+        if !is_output && !is_sparse(self.op.operand(operand).ty()) {
+            return true;
+        }
+        let (mut seen, exprs) =
+            (HashSet::new(), self.maps[operand].as_map().map(|map| map.list).unwrap_or_default());
+        exprs.into_iter().all(|expr| {
+            let loops = match expr.term() {
+                Term::Dimension(number) => vec![Some(number)],
+                Term::Binary(Operator::Add, left, right) if !is_output => {
+                    vec![scaled_loop(left), scaled_loop(right)]
+                }
+                _ => vec![None],
+            };
+            loops.into_iter().all(|number| number.is_some_and(|number| seen.insert(number)))
+        })
+    }
+
+    /// Whether this operand is read through a window, as by a convolution.
+    pub fn has_window(&self, operand: usize) -> bool {
+        self.maps[operand]
+            .as_map()
+            .is_some_and(|map| map.list.iter().any(|expr| !matches!(expr.term(), Term::Dimension(_))))
+    }
+
+    fn compares_missing_entries(&self) -> bool {
+        let sparse = self.depending_on(self.with_gaps());
+        self.op.children().into_iter().any(|op| {
+            let names = if op.is("arith.cmpi") { &INTEGER_PREDICATES[..] } else { &FLOAT_PREDICATES[..] };
+            let holds_for_zeros = |number: i64| {
+                names
+                    .get(number as usize)
+                    .is_none_or(|name| ["eq", "le", "ge", "ord"].iter().any(|end| name.ends_with(end)))
+            };
+            op.int("predicate").is_some_and(holds_for_zeros)
+                && op.operands().iter().all(|value| sparse.contains(value))
+        })
+    }
+
+    /// Whether a point that is left out would leave the output as it is.
+    fn keeps_output(&self) -> bool {
+        let (output, body) = (self.output(), self.op.children());
+        let has_gaps = self.with_gaps().any(|operand| operand == output);
+        let is_fold = self.op.result().ty().shape().is_empty()
+            && output == 1
+            && body.len() == 2
+            && FOLDS.contains(&body[0].name())
+            && self.arguments.iter().all(|argument| body[0].operands().contains(argument));
+        !self.reads_output()
+            || self.with_gaps().next().is_none()
+            || has_gaps && self.is_elementwise()
+            || is_fold
+            || self.adds_to_output(self.yielded, &self.depending_on([output].into_iter()))
+    }
+
+    fn adds_to_output(&self, value: Value<'m>, of_output: &HashSet<Value<'m>>) -> bool {
+        let sum = value.definition().and_then(|op| Some((op, SUMS.iter().position(|name| op.is(name))?)));
+        let Some((op, kind)) = sum else { return value == self.arguments[self.output()] };
+        let adds = |own, other| {
+            !of_output.contains(&op.operand(other)) && self.adds_to_output(op.operand(own), of_output)
+        };
+        adds(0, 1) || kind >= 3 && adds(1, 0)
+    }
+
+    /// Upstream takes an op that it does not know, on dense operands, for one that keeps the output's entries where they are.
+    pub fn hides_new_entries(&self) -> bool {
+        let inputs = self.depending_on(self.with_gaps().filter(|&operand| operand != self.output()));
+        let sparse = self.depending_on(self.with_gaps());
+        let is_known = |op: &Op| {
+            let name = op.name().split_once('.').map_or("", |(_, name)| name);
+            SUMS.contains(&op.name())
+                || ["mul", "constant", "index", "ext", "trunc", "sitofp", "uitofp", "yield"]
+                    .iter()
+                    .any(|start| name.starts_with(start))
+        };
+        let is_unknown =
+            |op: &Op| !is_known(op) && !op.results().iter().any(|result| sparse.contains(result));
+        !self.has_semiring() && !inputs.contains(&self.yielded) && self.op.children().iter().any(is_unknown)
+    }
+}
+
+/// The loop of `d` or of `d * N`.
+fn scaled_loop(expr: Expr) -> Option<usize> {
+    match expr.term() {
+        Term::Dimension(number) => Some(number),
+        Term::Binary(Operator::Mul, left, right) => match (left.term(), right.term()) {
+            (Term::Dimension(number), Term::Constant(1..)) => Some(number),
+            _ => None,
+        },
+        _ => None,
+    }
+}
