@@ -125,7 +125,9 @@ class Function:
         if "#" in spelt:
             return empty
         zero = self.define("arith.constant 0.0 : f64", 0, "f64")
-        return self.define(f"linalg.fill ins({zero.name} : f64) outs({empty.name} : {spelt}) -> {spelt}", array * 0, spelt)
+        return self.define(
+            f"linalg.fill ins({zero.name} : f64) outs({empty.name} : {spelt}) -> {spelt}", array * 0, spelt
+        )
 
     def generic(self, operands: list[Tensor], maps: list[str], body: str, result: Callable[[Any], Any]) -> None:
         """`maps` have a letter for each loop, and the last is the output's. `result` gets what that held."""
@@ -158,7 +160,9 @@ class Function:
         self.generic([first, second], maps, body, lambda o: compute(first.array, spread, o + np.zeros(shape), i, j))
 
     def contract(self) -> None:
-        formula = self.random.choice(["pr,rq->pq", "rp,rq->pq", "pr,qr->qp", "pq,q->p", "pq,p->q", "pq,pq->", "pqr,r->pq"])
+        formula = self.random.choice(
+            ["pr,rq->pq", "rp,rq->pq", "pr,qr->qp", "pq,q->p", "pq,p->q", "pq,pq->", "pqr,r->pq"]
+        )
         sizes, maps = dict(zip("pqr", self.shape(3), strict=True)), formula.replace("->", ",").split(",")
         left, right = (self.operand(tuple(sizes[loop] for loop in letters)) for letters in maps[:2])
         spelt = [", ".join(letters) for letters in maps]
@@ -168,7 +172,9 @@ class Function:
         axes = tuple(range(self.random.randint(1, left.array.ndim)))
         name, fold = self.random.choice([("addf", np.add), ("maximumf", np.maximum), ("minimumf", np.minimum)])
         spelt = [", ".join("pqr"[start : left.array.ndim]) for start in [0, len(axes)]]
-        return self.generic([left], spelt, f"%r = arith.{name} %o, %a", lambda o: fold(o, fold.reduce(left.array, axes)))
+        return self.generic(
+            [left], spelt, f"%r = arith.{name} %o, %a", lambda o: fold(o, fold.reduce(left.array, axes))
+        )
 
     def convolve(self) -> None:
         rank, stride, dilation = self.random.randint(1, 2), *self.random.choice([(1, 1), (1, 1), (2, 1), (1, 2)])
@@ -185,7 +191,9 @@ class Function:
     def convert(self) -> None:
         source = self.any_operand(static=True)
         spelt = self.type(source.array)
-        self.made.append(self.define(f"sparse_tensor.convert {source.name} : {source.type} to {spelt}", source.array, spelt))
+        self.made.append(
+            self.define(f"sparse_tensor.convert {source.name} : {source.type} to {spelt}", source.array, spelt)
+        )
 
     def concatenate(self) -> None:
         first = self.any_operand(static=True)
@@ -225,7 +233,9 @@ class Function:
             number = self.define(f"tensor.extract {source.name}[{read}] : {source.type}", 0, "f64")
             array = tensor.array.copy()
             array[there] = source.array[here]
-            tensor = self.define(f"tensor.insert {number.name} into {tensor.name}[{written}] : {tensor.type}", array, tensor.type)
+            tensor = self.define(
+                f"tensor.insert {number.name} into {tensor.name}[{written}] : {tensor.type}", array, tensor.type
+            )
         self.made.append(tensor)
 
     def carry(self) -> None:

@@ -50,7 +50,13 @@ def test_manifest_and_show_name_each_buffer_of_an_argument(kiln, allocator):
     a, x, y = np.float32([[2, 0, 0], [0, 0, 0], [0, 7, 5], [1, 0, 3]]), np.float32([1, 2, 3]), np.float32([4, 5, 6, 7])
     assert call(kiln, allocator, SPMV, "spmv", [x, a, y])[0].tolist() == (y + a @ x).tolist()
     manifest = kiln.compile(kiln.folder / "sparse.mlir", "cpu", "obj").manifest
-    assert manifest["functions"][0]["arguments"][1:6] == ["memref<?xi32>", "memref<?xi16>", "memref<?xf32>", "index", "index"]
+    assert manifest["functions"][0]["arguments"][1:6] == [
+        "memref<?xi32>",
+        "memref<?xi16>",
+        "memref<?xf32>",
+        "index",
+        "index",
+    ]
     shown = kiln("show", manifest["key"])
     assert "argument 1, a tensor<?x3xf32, #sparse_tensor" in shown
     assert "as 1: positions[1], 2: coordinates[1], 3: values, 4: size[0], 5: size[1]" in shown

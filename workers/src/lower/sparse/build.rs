@@ -1,6 +1,6 @@
 //! Small pieces of IR that the rewrites of sparse tensors share.
 
-use super::format::Format;
+use super::{format::Format, levels};
 use crate::{
     ir::mlir::{Attr, Builder, Op, Type, Value},
     lower::mixed,
@@ -109,11 +109,16 @@ pub fn each_entry<'m>(
     first: &[Value<'m>],
     step: impl FnOnce(Builder<'m>, &[Value<'m>], Value<'m>, &[Value<'m>]) -> Vec<Value<'m>>,
 ) -> Vec<Value<'m>> {
+    let misread = levels::misread(tensor.ty());
+    let view = |format| levels::reinterpret(at, tensor, levels::view_type(tensor.ty(), format));
+    let tensor = misread.as_ref().map_or(tensor, view);
     let (rank, carried) = (tensor.ty().shape().len(), Vec::from_iter(first.iter().map(|value| value.ty())));
     let all = at.with_regions("sparse_tensor.foreach", &[&[tensor], first].concat(), &carried, &[], 1);
     let types = [vec![Type::index(); rank], vec![tensor.ty().element()], carried].concat();
     let (inside, arguments) = at.block(all.regions()[0], &types);
-    let next = step(inside, &arguments[..rank], arguments[rank], &arguments[rank + 1..]);
+    let place = misread
+        .map_or(arguments[..rank].to_vec(), |format| levels::place(inside, &format, &arguments[..rank]));
+    let next = step(inside, &place, arguments[rank], &arguments[rank + 1..]);
     inside.op("sparse_tensor.yield", &next, &[], &[]);
     all.results()
 }

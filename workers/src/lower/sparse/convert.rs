@@ -2,8 +2,8 @@
 
 use super::{
     bridge, build,
-    format::{Format, Kind, Level, dense, is_sparse, spelt},
-    storage,
+    format::{Format, Kind, dense, is_sparse, spelt},
+    levels, storage,
 };
 use crate::{
     ir::mlir::{Builder, Op, Type, Value},
@@ -31,6 +31,18 @@ pub fn convert<'m>(at: Builder<'m>, tensor: Value<'m>, ty: Type) -> Value<'m> {
             convert(at, convert(at, moved, format.tensor(ty)), ty)
         }
         (_, None) => at.cast("tensor.cast", spread(at, tensor), ty),
+        (None, Some(to)) if levels::is_misread(&to) => through(list(), ty),
+        (_, Some(to)) if levels::is_misread(&to) => {
+            let (view, sizes) = (levels::view_type(ty, &to), build::sizes(at, tensor));
+            build::check_blocks(at, ty, &sizes);
+            let moved = relist(at, tensor, view, &levels::sizes(at, &to, &sizes), |at, place| {
+                levels::coordinates(at, &to, place)
+            });
+            levels::reinterpret(at, moved, ty)
+        }
+        (Some(from), _) if levels::is_misread(&from) => {
+            relist(at, tensor, ty, &build::sizes(at, tensor), |_, place| place.to_vec())
+        }
         (_, Some(to)) if to.structure().is_some() => {
             structure(at, convert(at, tensor, dense(tensor.ty())), ty, &to)
         }
@@ -49,6 +61,21 @@ pub fn convert<'m>(at: Builder<'m>, tensor: Value<'m>, ty: Type) -> Value<'m> {
             at.value("sparse_tensor.convert", &[tensor], ty)
         }
     }
+}
+
+/// A `ty` of these sizes, with each entry of `tensor` at the place that `moved` gives.
+fn relist<'m>(
+    at: Builder<'m>,
+    tensor: Value<'m>,
+    ty: Type,
+    sizes: &[Value<'m>],
+    moved: impl FnOnce(Builder<'m>, &[Value<'m>]) -> Vec<Value<'m>>,
+) -> Value<'m> {
+    let list = build::empty(at, Format::unordered_list(sizes.len()).tensor(ty), sizes);
+    let list = build::each_entry(at, tensor, &[list], |at, place, number, list| {
+        vec![build::insert(at, number, list[0], &moved(at, place))]
+    });
+    convert(at, build::finish(at, list[0]), ty)
 }
 
 /// The dense form. Upstream's would be copied whole on each trip of an `scf.while`.
@@ -71,36 +98,27 @@ pub fn zeros<'m>(at: Builder<'m>, ty: Type, sizes: &[Value<'m>]) -> Value<'m> {
 
 /// A dense tensor in a format that stores exactly N of each M numbers: all but zeros, and the first zeros that fit.
 fn structure<'m>(at: Builder<'m>, tensor: Value<'m>, ty: Type, format: &Format) -> Value<'m> {
-    let sizes = build::sizes(at, tensor);
-    let origin = vec![at.index(0); sizes.len()];
-    build::finish(at, fill_groups(at, tensor, build::empty(at, ty, &sizes), format, 0, &origin))
+    let empty = build::empty(at, ty, &build::sizes(at, tensor));
+    build::finish(at, fill_groups(at, tensor, empty, format, &[]))
 }
 
+/// Inserts the groups that lie below these coordinates of the first levels.
 fn fill_groups<'m>(
     at: Builder<'m>,
     tensor: Value<'m>,
     made: Value<'m>,
     format: &Format,
-    depth: usize,
-    origin: &[Value<'m>],
+    outer: &[Value<'m>],
 ) -> Value<'m> {
-    let level = format.levels[depth];
-    let moved = |at: Builder<'m>, steps: Value<'m>| {
-        let (mut place, distance) = (origin.to_vec(), at.by("arith.muli", steps, level.divisor.into()));
-        place[level.dimension] = at.binary("arith.addi", origin[level.dimension], distance);
-        place
-    };
-    let Some((stored, of)) = format.structure().filter(|_| depth + 1 == format.levels.len()) else {
-        return build::repeat(
-            at,
-            level_size(at, level, &build::sizes(at, tensor)),
-            made,
-            |at, index, made| fill_groups(at, tensor, made, format, depth + 1, &moved(at, index)),
-        );
+    let Some((stored, of)) = format.structure().filter(|_| outer.len() + 1 == format.levels.len()) else {
+        let size = levels::sizes(at, format, &build::sizes(at, tensor))[outer.len()];
+        return build::repeat(at, size, made, |at, index, made| {
+            fill_groups(at, tensor, made, format, &[outer, &[index]].concat())
+        });
     };
     let count = |flag: Value<'m>| at.value("arith.index_castui", &[flag], Type::index());
     let group = Vec::from_iter((0..of).map(|index| {
-        let place = moved(at, at.index(index.into()));
+        let place = levels::place(at, format, &[outer, &[at.index(index.into())]].concat());
         let number = at.value("tensor.extract", &[&[tensor], &place[..]].concat(), tensor.ty().element());
         (place, number, build::is_nonzero(at, number))
     }));
@@ -115,14 +133,6 @@ fn fill_groups<'m>(
         spare = at.select(is_needed, spare, at.by("arith.subi", spare, 1));
         build::choose(at, is_kept, |at| build::insert(at, number, made, &place), made)
     })
-}
-
-/// Given the size of each dimension.
-pub fn level_size<'m>(at: Builder<'m>, level: Level, sizes: &[Value<'m>]) -> Value<'m> {
-    match level.modulus {
-        0 => at.by("arith.divui", sizes[level.dimension], level.divisor.into()),
-        modulus => at.index(modulus.into()),
-    }
 }
 
 /// Has `op` read this operand in another format.

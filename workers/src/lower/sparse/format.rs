@@ -187,6 +187,10 @@ impl Format {
         self.levels.iter().take_while(|level| level.kind == Kind::Batch).count()
     }
 
+    pub fn rank(&self) -> usize {
+        self.levels.iter().filter(|level| level.modulus == 0).count()
+    }
+
     pub fn has(&self, kind: Kind) -> bool {
         self.levels.iter().any(|level| level.kind == kind)
     }
@@ -250,8 +254,7 @@ impl fmt::Display for Format {
             let properties = properties.map(|list| format!("({list})")).unwrap_or_default();
             format!("d{}{part} : {}{properties}", level.dimension, level.kind)
         };
-        let rank = self.levels.iter().filter(|level| level.modulus == 0).count();
-        let dimensions = Vec::from_iter((0..rank).map(|number| format!("d{number}"))).join(", ");
+        let dimensions = Vec::from_iter((0..self.rank()).map(|number| format!("d{number}"))).join(", ");
         let (levels, [positions, coordinates]) = (Vec::from_iter(self.levels.iter().map(spell)), self.widths);
         write!(
             f,

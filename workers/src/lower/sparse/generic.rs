@@ -2,7 +2,7 @@
 
 use super::{
     bridge, build, convert, find,
-    format::{Format, Kind, dense, is_sparse},
+    format::{Format, dense, is_sparse},
     obstacles::Generic,
     storage,
 };
@@ -46,7 +46,18 @@ fn sparsify(module: &mut Module) -> Result<()> {
     module.op().find("linalg.generic").into_iter().for_each(|op| op.remove_attr("sorted"));
     module.run("sparse-reinterpret-map")?;
     module.apply_patterns(&["sparse-loops"]);
+    module.op().find("scf.while").into_iter().for_each(move_users_out);
     Ok(())
+}
+
+/// Upstream works out inside a loop, from that loop's results, where the next one starts. Its folders hide that.
+fn move_users_out(inner: Op) {
+    let (after, mut late) = (Builder::after(inner), inner.results());
+    for op in inner.children() {
+        if op.operands().iter().any(|value| late.contains(value)) {
+            late.extend(after.insert(op).results());
+        }
+    }
 }
 
 fn give_up(op: Op, why: &str) -> Result<()> {
@@ -63,37 +74,30 @@ fn give_up(op: Op, why: &str) -> Result<()> {
 
 fn prepare(generic: Generic) {
     let (op, at, output) = (generic.op, Builder::before(generic.op), generic.output());
-    let has_windows = (0..output).any(|operand| generic.has_window(operand));
-    for (operand, format) in (0..output).filter_map(|operand| Some((operand, generic.format(operand)?))) {
-        let is_plain = format
-            .levels
-            .iter()
-            .all(|level| matches!(level.kind, Kind::Dense | Kind::Compressed) && level.is_unique);
-        let fits = !(has_windows && format.has_blocks()) && (is_plain || !generic.has_window(operand));
-        convert::read_as(op, operand, &if fits { format.sorted() } else { format.compressed() });
+    let formats = Vec::from_iter((0..=output).map(|operand| generic.loop_format(operand)));
+    for (operand, format) in formats[..output].iter().enumerate() {
+        format.iter().for_each(|format| convert::read_as(op, operand, format));
     }
     let (ty, first) = (op.result().ty(), op.operand(output));
     let is_new =
         !generic.reads_output() || first.definition().is_some_and(|source| source.is("tensor.empty"));
-    match Format::of(ty) {
-        None => {
-            bridge::write_to_copy(op, output);
-        }
+    match formats[output].clone().map(Format::without_batches) {
+        None => bridge::write_to_copy(op, output),
         Some(format) if format.structure().is_some() || generic.hides_new_entries() => {
             make_dense_output(&generic)
         }
-        Some(format) if is_new => {
-            let format =
-                if has_windows && format.has_blocks() { format.compressed() } else { format.sorted() };
-            let empty = build::empty(at, format.without_batches().tensor(ty), &build::sizes(at, first));
-            if is_zero(&generic) {
-                return op.replace(&[convert::convert(at, empty, ty)]);
+        Some(format) => {
+            let start = match is_new {
+                true => build::empty(at, format.tensor(ty), &build::sizes(at, first)),
+                // Its values are updated in place.
+                false => storage::copy(at, convert::convert(at, first, format.tensor(ty))),
+            };
+            if is_new && is_zero(&generic) {
+                return op.replace(&[convert::convert(at, start, ty)]);
             }
-            op.set_operand(output, empty);
-            convert::make_as(op.result(), empty.ty());
+            op.set_operand(output, start);
+            convert::make_as(op.result(), start.ty());
         }
-        // Its values are updated in place.
-        Some(_) => op.set_operand(output, storage::copy(at, first)),
     }
     if let Some(why) = generic.obstacle() {
         convert::warn_of_dense(op, why);

@@ -6,9 +6,9 @@
 //! ```
 
 use super::{
-    build, convert, find,
+    build, find,
     format::{Field, Format},
-    storage,
+    levels, storage,
 };
 use crate::{
     ir::mlir::{Attr, Builder, Module, Op, Type, Value},
@@ -112,8 +112,7 @@ fn receive<'m>(
     let size = |(fixed, &given): (Option<i64>, &Value<'m>)| fixed.map_or(given, |size| at.index(size));
     let sizes = Vec::from_iter(ty.shape().into_iter().zip(given).map(size));
     build::check_blocks(at, ty, &sizes);
-    let levels = Vec::from_iter(format.levels.iter().map(|&level| convert::level_size(at, level, &sizes)));
-    storage::specify(at, specifier, format, buffers, &levels)
+    storage::specify(at, specifier, format, buffers, &levels::sizes(at, format, &sizes))
 }
 
 /// What the caller gets for the buffers and the specifier of a result.
@@ -121,10 +120,7 @@ fn send<'m>(at: Builder<'m>, format: &Format, parts: &[Value<'m>]) -> Vec<Value<
     let (buffers, specifier) = (&parts[..parts.len() - 1], parts[parts.len() - 1]);
     let levels =
         Vec::from_iter((0..format.levels.len()).map(|level| storage::level_size(at, specifier, level)));
-    let mut sizes = vec![at.index(1); format.compressed().levels.len()];
-    for (level, &size) in format.levels.iter().zip(&levels) {
-        sizes[level.dimension] = at.binary("arith.muli", sizes[level.dimension], size);
-    }
+    let sizes = levels::dimension_sizes(at, format, &levels);
     let trim = |(&buffer, length): (&Value<'m>, Value<'m>)| {
         if buffer.ty().shape().len() == 1 { storage::trim(at, buffer, length) } else { buffer }
     };
@@ -140,8 +136,7 @@ pub fn describe(function: Op) -> Vec<SparseTensor> {
         let mut first = 0;
         for (position, ty) in (0..).zip(types) {
             if let Some(format) = Format::of(ty) {
-                let (levels, parts) =
-                    (describe_levels(&format), describe_parts(&format, ty.shape().len(), first));
+                let (levels, parts) = (describe_levels(&format), describe_parts(&format, first));
                 all.push(SparseTensor { r#type: ty.to_string(), is_result, position, levels, parts });
             }
             first += count(ty) as u32;
@@ -161,13 +156,14 @@ fn describe_levels(format: &Format) -> Vec<SparseLevel> {
     levels.collect()
 }
 
-fn describe_parts(format: &Format, rank: usize, first: u32) -> Vec<SparsePart> {
+fn describe_parts(format: &Format, first: u32) -> Vec<SparsePart> {
     let buffers = format.fields().into_iter().map(|field| match field {
         Field::Positions(level) => ("positions", level..level + 1),
         Field::Coordinates(level, count) => ("coordinates", level..level + count),
         Field::Values => ("values", 0..0),
     });
-    let parts = (first..).zip(buffers.chain((0..rank).map(|dimension| ("size", dimension..dimension + 1))));
+    let parts =
+        (first..).zip(buffers.chain((0..format.rank()).map(|dimension| ("size", dimension..dimension + 1))));
     parts
         .map(|(index, (role, of))| SparsePart {
             index,

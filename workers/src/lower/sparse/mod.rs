@@ -9,11 +9,13 @@ mod batches;
 mod bridge;
 mod build;
 mod convert;
+mod entries;
 mod format;
 mod generic;
 mod insertion;
 mod interface;
 mod iteration;
+mod levels;
 mod obstacles;
 mod ops;
 mod ownership;
@@ -52,10 +54,7 @@ pub fn lower(module: &mut Module, request: &Request) -> Result<()> {
     iteration::lower(module)?;
     ops::prepare(module, &insertion::prepare(module))?;
     generic::to_loops(module)?;
-    // What is left of conversions, reshapes and concatenations becomes loops that insert entries.
-    module.run("func.func(stage-sparse-ops),lower-sparse-ops-to-foreach{enable-runtime-library=false}")?;
-    module.run("func.func(stage-sparse-ops),lower-sparse-ops-to-foreach{enable-runtime-library=false}")?;
-    module.run("sparse-reinterpret-map{scope=except-generic},func.func(lower-sparse-foreach-to-scf)")?;
+    entries::to_loops(module)?;
     ownership::manage(module);
     module.run("sparse-tensor-codegen,sparse-buffer-rewrite")?;
     storage::finish(module);

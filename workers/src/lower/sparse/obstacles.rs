@@ -1,7 +1,10 @@
 //! Whether upstream's loops over stored entries compute what a `linalg.generic` says. They leave out each point at
 //! which they take the body's result for zero, and do not ask what that point would have done to the output.
 
-use super::format::{Format, is_sparse};
+use super::{
+    format::{Format, Kind, is_sparse},
+    levels,
+};
 use crate::ir::mlir::{
     Attr, FLOAT_PREDICATES, INTEGER_PREDICATES, Op, Value,
     affine::{Expr, Operator, Term},
@@ -129,8 +132,26 @@ impl<'m> Generic<'m> {
         })
     }
 
+    /// The format in which the loops are to have a sparse operand. Upstream splits loops for blocks, and finds batches,
+    /// only where all other operands are dense and plainly indexed; it moves a window only over the two basic levels.
+    pub fn loop_format(&self, operand: usize) -> Option<Format> {
+        let format = self.format(operand)?;
+        let is_alone = (0..self.arguments.len())
+            .all(|other| !self.has_window(other) && (other == operand || self.format(other).is_none()));
+        let is_basic = format
+            .levels
+            .iter()
+            .all(|level| matches!(level.kind, Kind::Dense | Kind::Compressed) && level.is_unique);
+        Some(match is_alone && !levels::is_misread(&format) {
+            true => format.sorted(),
+            false if format.has_blocks() || format.structure().is_some() => format.compressed(),
+            false if self.has_window(operand) && !is_basic => format.compressed(),
+            false => format.sorted().without_batches(),
+        })
+    }
+
     /// Whether this operand is read through a window, as by a convolution.
-    pub fn has_window(&self, operand: usize) -> bool {
+    fn has_window(&self, operand: usize) -> bool {
         self.maps[operand]
             .as_map()
             .is_some_and(|map| map.list.iter().any(|expr| !matches!(expr.term(), Term::Dimension(_))))

@@ -5,7 +5,7 @@ use super::{
     bridge, build,
     convert::{self, convert},
     format::{Format, dense, is_sparse},
-    has_sparse_types, storage,
+    has_sparse_types, levels, storage,
 };
 use crate::{
     ir::mlir::{Attr, Builder, Module, Op, Type, Value},
@@ -38,6 +38,17 @@ pub fn prepare<'m>(module: &'m Module, insertions: &[Op<'m>]) -> Result<()> {
             "sparse_tensor.disassemble" => {
                 (1..op.operands().len()).for_each(|index| bridge::write_to_copy(op, index))
             }
+            "sparse_tensor.foreach" if levels::misread(op.operand(0).ty()).is_some() => {
+                op.replace(&build::each_entry(
+                    at,
+                    op.operand(0),
+                    &op.operands()[1..],
+                    |at, place, number, carried| {
+                        at.inline(op.blocks()[0], &[place, &[number], carried].concat()).operands()
+                    },
+                ));
+            }
+            "sparse_tensor.crd_translate" => translate(op),
             // Its body may update the tensor in place.
             "sparse_tensor.foreach" if !is_sparse(op.operand(0).ty()) && !is_constant(op.operand(0)) => {
                 op.set_operand(0, tensor::copy(at, op.operand(0)));
@@ -94,6 +105,9 @@ fn empty(op: Op) -> Value {
     match format.structure() {
         // Each group has its entries, even if they are zeros.
         Some(_) => convert(at, convert::zeros(at, dense(ty), &sizes), ty),
+        None if levels::is_misread(&format) => {
+            convert(at, build::empty(at, format.compressed().tensor(ty), &sizes), ty)
+        }
         None => convert(at, build::empty(at, format.without_batches().tensor(ty), &sizes), ty),
     }
 }
@@ -118,6 +132,15 @@ fn choose_size(op: Op) {
                 at.select(at.compare_to("eq", axis, number), size, other)
             });
         op.replace(&[size]);
+    }
+}
+
+fn translate(op: Op) {
+    let format = op.attr("encoder").and_then(|encoding| Format::parse(&encoding.to_string()));
+    if let Some(format) =
+        format.filter(|format| levels::is_misread(format) && format.rank() == op.results().len())
+    {
+        op.replace(&levels::place(Builder::before(op), &format, &op.operands()));
     }
 }
 
