@@ -30,6 +30,8 @@ BODIES: list[tuple[str, Callable[..., Any]]] = [
     ("%t = arith.cmpf olt, %a, %b; %r = arith.uitofp %t : i1 to f64", lambda a, b, o, i, j: a < b),
     ("%t = arith.cmpf ole, %a, %two; %r = arith.uitofp %t : i1 to f64", lambda a, b, o, i, j: a <= 2),
     ("%t = arith.cmpf ogt, %a, %two; %r = arith.select %t, %a, %b", lambda a, b, o, i, j: np.where(a > 2, a, b)),
+    ("%t = arith.cmpf ogt, %a, %zero; %r = arith.select %t, %a, %zero", lambda a, b, o, i, j: np.maximum(a, 0)),
+    ("%t = arith.cmpf olt, %a, %zero; %r = arith.select %t, %a, %zero", lambda a, b, o, i, j: np.minimum(a, 0)),
 ]
 
 
@@ -55,7 +57,8 @@ class Function:
         arguments = ", ".join(f"{tensor.name}: {tensor.type}" for tensor in self.arguments)
         names, types = (", ".join(getattr(tensor, part) for tensor in self.results) for part in ["name", "type"])
         constants = [f"%c{number} = arith.constant {number} : index" for number in range(37)]
-        body = "\n".join([*constants, "%two = arith.constant 2.0 : f64", *self.lines, f"return {names} : {types}"])
+        constants += ["%zero = arith.constant 0.0 : f64", "%two = arith.constant 2.0 : f64"]
+        body = "\n".join([*constants, *self.lines, f"return {names} : {types}"])
         self.text = f"func.func @entry({arguments}) -> ({types}) {{\n{body}\n}}\n"
 
     def encoding(self, array: Any) -> str:
@@ -124,9 +127,8 @@ class Function:
         empty = self.define(f"tensor.empty({sizes}) : {spelt}", array * 0, spelt)
         if "#" in spelt:
             return empty
-        zero = self.define("arith.constant 0.0 : f64", 0, "f64")
         return self.define(
-            f"linalg.fill ins({zero.name} : f64) outs({empty.name} : {spelt}) -> {spelt}", array * 0, spelt
+            f"linalg.fill ins(%zero : f64) outs({empty.name} : {spelt}) -> {spelt}", array * 0, spelt
         )
 
     def generic(self, operands: list[Tensor], maps: list[str], body: str, result: Callable[[Any], Any]) -> None:

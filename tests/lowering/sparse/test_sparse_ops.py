@@ -9,11 +9,12 @@ from harness import tool
 
 FOLDER = Path(__file__).parent
 CONVERSION = """
+#format = #sparse_tensor.encoding<{{ map = (i) -> {levels} }}>
 func.func @main() {{
   %numbers = arith.constant dense<1.0> : tensor<{size}xf32>
   %open = tensor.cast %numbers : tensor<{size}xf32> to tensor<?xf32>
-  %0 = sparse_tensor.convert %open : tensor<?xf32> to tensor<?xf32, #sparse_tensor.encoding<{{ map = (i) -> {levels} }}>>
-  sparse_tensor.print %0 : tensor<?xf32, #sparse_tensor.encoding<{{ map = (i) -> {levels} }}>>
+  %0 = sparse_tensor.convert %open : tensor<?xf32> to tensor<?xf32, #format>
+  sparse_tensor.print %0 : tensor<?xf32, #format>
   return
 }}
 """

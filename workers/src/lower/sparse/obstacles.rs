@@ -106,7 +106,9 @@ impl<'m> Generic<'m> {
             None
         } else if self.compares_missing_entries() {
             Some("its comparison holds where no operand has an entry")
-        } else if !self.is_elementwise() && (!reduces || !self.reads_output()) || !self.keeps_output() {
+        } else if !self.op.find("arith.select").into_iter().all(|select| self.selects_safely(select)) {
+            Some("of its `arith.select`")
+        } else if !self.is_elementwise() && !reduces || !self.keeps_output() {
             Some("a missing entry would change its output")
         } else {
             None
@@ -171,20 +173,41 @@ impl<'m> Generic<'m> {
         })
     }
 
+    /// Upstream makes a union of a choice between two arguments, and reads the condition even where that has no entry.
+    fn selects_safely(&self, select: Op<'m>) -> bool {
+        let input = |value: Value<'m>| self.arguments[..self.output()].iter().position(|&own| own == value);
+        let is_dense = |value: Value<'m>| input(value).is_some_and(|operand| self.format(operand).is_none());
+        let is_constant = |value: Value<'m>| value.definition().is_some_and(|op| op.is("arith.constant"));
+        let compares_dense = |op: Op<'m>| {
+            op.name().starts_with("arith.cmp")
+                && op.operands().into_iter().all(|value| is_dense(value) || is_constant(value))
+        };
+        let (condition, choices) = (select.operand(0), &select.operands()[1..]);
+        choices.iter().any(|choice| choice.definition().is_some())
+            || select.result() == self.yielded
+                && choices.iter().all(|&choice| input(choice).is_some())
+                && (is_dense(condition) || condition.definition().is_some_and(compares_dense))
+    }
+
     /// Whether a point that is left out would leave the output as it is.
     fn keeps_output(&self) -> bool {
-        let (output, body) = (self.output(), self.op.children());
-        let has_gaps = self.with_gaps().any(|operand| operand == output);
-        let is_fold = self.op.result().ty().shape().is_empty()
-            && output == 1
-            && body.len() == 2
-            && FOLDS.contains(&body[0].name())
-            && self.arguments.iter().all(|argument| body[0].operands().contains(argument));
-        !self.reads_output()
-            || self.with_gaps().next().is_none()
-            || has_gaps && self.is_elementwise()
-            || is_fold
-            || self.adds_to_output(self.yielded, &self.depending_on([output].into_iter()))
+        let output = self.output();
+        let is_fold = |op: Op| {
+            FOLDS.contains(&op.name()) && op.operands().iter().all(|value| self.arguments.contains(value))
+        };
+        if !self.reads_output() {
+            self.is_elementwise()
+        } else if self.is_elementwise() && self.with_gaps().any(|operand| operand == output) {
+            true
+        } else if !self.is_elementwise() && self.yielded.definition().is_none_or(is_fold) {
+            let folds_input = |op: Op| op.operand(0) != op.operand(1);
+            output == 1
+                && self.op.result().ty().shape().is_empty()
+                && self.yielded.definition().is_some_and(folds_input)
+        } else {
+            self.with_gaps().next().is_none()
+                || self.adds_to_output(self.yielded, &self.depending_on([output].into_iter()))
+        }
     }
 
     fn adds_to_output(&self, value: Value<'m>, of_output: &HashSet<Value<'m>>) -> bool {
