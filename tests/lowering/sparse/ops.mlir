@@ -204,12 +204,12 @@ func.func @main() {
   call @semirings(%a, %b) : (!vector, !vector) -> ()
   call @iterations(%list, %a, %b) : (!list, !vector, !vector) -> ()
   call @slices(%list, %one) : (!list, index) -> ()
+  call @sorts() : () -> ()
   // prints: ( 4, 10, 5, -1 )
   %sum = call @branches(%a, %b) : (!vector, !vector) -> !vector
   call @show(%sum) : (!vector) -> ()
   // prints: ( 2, 3, -1, -1 )
   call @show(%a) : (!vector) -> ()
-  call @sorts() : () -> ()
   // prints: ( 1, 1, -1, -1 )
   %bits = arith.constant dense<[false, true, true, false]> : tensor<4xi1>
   %floats = arith.uitofp %bits : tensor<4xi1> to tensor<4xf32>

@@ -54,6 +54,14 @@ pub fn convert<'m>(at: Builder<'m>, tensor: Value<'m>, ty: Type) -> Value<'m> {
         (from, Some(to)) if !to.takes_any_order() && to.sorted() != to && from != Some(to.sorted()) => {
             through(to.sorted(), ty)
         }
+        // It crashes on sorting a single level.
+        (Some(from), Some(to))
+            if to.levels.len() == 1
+                && !to.takes_any_order()
+                && (from.has_blocks() || from.sorted() != from) =>
+        {
+            sort_vector(at, tensor, ty)
+        }
         // It sorts the entries of a constant by dimensions, and not by levels.
         (None, Some(to)) if to.has_blocks() && is_constant => through(list(), ty),
         _ => {
@@ -76,6 +84,17 @@ fn relist<'m>(
         vec![build::insert(at, number, list[0], &moved(at, place))]
     });
     convert(at, build::finish(at, list[0]), ty)
+}
+
+/// Sorts a vector as a matrix of one column.
+fn sort_vector<'m>(at: Builder<'m>, tensor: Value<'m>, ty: Type) -> Value<'m> {
+    let (size, zero) = (build::sizes(at, tensor)[0], at.index(0));
+    let matrix = Format::unordered_list(2).sorted().tensor(Type::tensor(&[None, Some(1)], ty.element()));
+    let sorted = relist(at, tensor, matrix, &[size, at.index(1)], |_, place| vec![place[0], zero]);
+    let made = build::each_entry(at, sorted, &[build::empty(at, ty, &[size])], |at, place, number, made| {
+        vec![build::insert(at, number, made[0], &place[..1])]
+    });
+    build::finish(at, made[0])
 }
 
 /// The dense form. Upstream's would be copied whole on each trip of an `scf.while`.

@@ -144,12 +144,31 @@ impl<'m> Generic<'m> {
             .levels
             .iter()
             .all(|level| matches!(level.kind, Kind::Dense | Kind::Compressed) && level.is_unique);
+        let mut below_gaps =
+            format.levels.iter().skip_while(|level| matches!(level.kind, Kind::Dense | Kind::Batch));
+        let has_dense_below = operand != self.output() && below_gaps.any(|level| level.kind == Kind::Dense);
         Some(match is_alone && !levels::is_misread(&format) {
+            _ if has_dense_below && self.joins_broadcast() => format.compressed(),
             true => format.sorted(),
             false if format.has_blocks() || format.structure().is_some() => format.compressed(),
             false if self.has_window(operand) && !is_basic => format.compressed(),
             false => format.sorted().without_batches(),
         })
+    }
+
+    /// Whether it may take the union with an input that lacks a loop. Upstream then crashes on a dense level below a
+    /// compressed one.
+    fn joins_broadcast(&self) -> bool {
+        let of_output = self.depending_on([self.output()].into_iter());
+        let is_union = |op: &Op<'m>| {
+            op.operands().len() > 1
+                && !op.name().contains(".mul")
+                && !op.operands().iter().any(|value| of_output.contains(value))
+        };
+        let is_sum = |op: &Op<'m>| SUMS.contains(&op.name());
+        let body = self.op.children();
+        self.maps[..self.output()].iter().any(|map| map.as_permutation().is_none())
+            && (body.iter().any(is_union) || body.iter().filter(|op| is_sum(op)).count() > 1)
     }
 
     /// Whether this operand is read through a window, as by a convolution.

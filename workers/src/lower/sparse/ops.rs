@@ -226,6 +226,12 @@ fn reshape(op: Op) {
     {
         work_densely(op);
     } else {
+        // Upstream takes the source's levels for its dimensions.
+        if Format::of(source).is_some_and(|format| {
+            format.has_blocks() || !format.levels.is_sorted_by_key(|level| level.dimension)
+        }) {
+            convert::read_as(op, 0, &Format::unordered_list(source.shape().len()).sorted());
+        }
         move_entries(op);
     }
 }

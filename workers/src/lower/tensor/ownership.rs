@@ -105,14 +105,21 @@ impl<'m> Ownership<'m> {
                 let views = match self.flow.sent.get(&(user, index)) {
                     Some(channel) if self.owning.contains(channel) || ends((user, index)) => Vec::new(),
                     Some(&channel) => self.flow.channels[channel].receivers.clone(),
-                    None => {
-                        user.results().into_iter().filter(|result| !self.owners.contains(result)).collect()
-                    }
+                    None => user.results().into_iter().filter(|&result| self.may_be_view(result)).collect(),
                 };
                 pending.extend(views.into_iter().filter(|view| view.ty().is_buffer() && seen.insert(*view)));
             }
         }
         all
+    }
+
+    /// All that a function's own memref may be a view of has escaped with it, and so has no owner.
+    fn may_be_view(&self, result: Value<'m>) -> bool {
+        let channel = self.flow.received.get(&result).map(|&channel| &self.flow.channels[channel]);
+        let has_escaped = |channel: &Channel<'m>| {
+            channel.returns && channel.sent().all(|sent| self.escaped.contains(&sent))
+        };
+        !self.owners.contains(&result) && !channel.is_some_and(has_escaped)
     }
 
     fn find_owning_channels(&mut self) {

@@ -34,6 +34,7 @@ pub fn prepare(module: &Module, is_cpu: bool) -> Result<()> {
             "bufferization.dealloc_tensor" => leave_to_ownership(op),
             // The analysis compares constant bounds with their signs, to see if the loop may have no trips.
             "scf.for" if op.attr("unsignedCmp").is_some() && has_tensors(op) => hide_constant(op, 0),
+            "tensor.cast" if !op.result().ty().is_ranked() => copy_for_callee(module, op),
             "tensor.pad" => guard_padding(op),
             "tensor.reshape" => reshape_ranked(op)?,
             _ => {}
@@ -72,6 +73,27 @@ fn copy_into_repeated_body(op: Op) {
         if !tensor.owner().is_some_and(|owner| owner.ancestors().any(|outer| outer == body)) {
             op.set_operand(index, copy(Builder::before(place.unwrap_or(op)), tensor));
         }
+    }
+}
+
+/// A function that is only declared may write to its argument, and the analysis cannot copy one that is unranked. So
+/// where the tensor is read afterwards, it is copied while it has a rank.
+fn copy_for_callee<'m>(module: &'m Module, cast: Op<'m>) {
+    let may_write = |(call, index): (Op, usize)| {
+        let callee = call.attr("callee").and_then(|name| module.symbol(name.as_symbol()?.1));
+        let access = |callee: Op| {
+            callee.attr("arg_attrs")?.as_array()?.get(index)?.get("bufferization.access")?.as_str()
+        };
+        callee.is_some_and(|callee| callee.body().is_none() && access(callee) != Some("read"))
+    };
+    let source = cast.operand(0);
+    let later: Vec<Op> = successors(cast.next(), |op| op.next()).collect();
+    let is_later = |user: Op| [user].into_iter().chain(user.ancestors()).any(|op| later.contains(&op));
+    if source.ty().is_ranked()
+        && cast.result().uses().into_iter().any(may_write)
+        && source.uses().into_iter().any(|(user, index)| user.reads_tensor(index) && is_later(user))
+    {
+        cast.set_operand(0, copy(Builder::before(cast), source));
     }
 }
 
