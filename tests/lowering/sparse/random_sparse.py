@@ -127,9 +127,7 @@ class Function:
         empty = self.define(f"tensor.empty({sizes}) : {spelt}", array * 0, spelt)
         if "#" in spelt:
             return empty
-        return self.define(
-            f"linalg.fill ins(%zero : f64) outs({empty.name} : {spelt}) -> {spelt}", array * 0, spelt
-        )
+        return self.define(f"linalg.fill ins(%zero : f64) outs({empty.name} : {spelt}) -> {spelt}", array * 0, spelt)
 
     def generic(self, operands: list[Tensor], maps: list[str], body: str, result: Callable[[Any], Any]) -> None:
         """`maps` have a letter for each loop, and the last is the output's. `result` gets what that held."""

@@ -177,6 +177,12 @@ pub fn densify(op: Op) {
         .for_each(|result| make_as(result, dense(result.ty())));
 }
 
+/// The same for an op that has no other way, with a warning.
+pub fn work_densely(op: Op) {
+    warn_of_dense(op, "kiln has no sparse form of it");
+    densify(op);
+}
+
 /// Says that this will take the time and memory of dense tensors.
 pub fn warn_of_dense(op: Op, why: &str) {
     let name = op.location().original_op().unwrap_or(op.name().into());

@@ -3,13 +3,15 @@
 use super::{
     bridge, build, convert, find,
     format::{Format, dense, is_sparse},
-    obstacles::Generic,
+    operands::Generic,
     storage,
 };
 use crate::{
     ir::mlir::{Attr, Builder, Module, Op, Type, Value, affine::Term},
     report::Result,
 };
+
+const NO_LOOPS: &str = "its body does not keep zeros, or no order of loops suits all its tensors";
 
 pub fn to_loops(module: &mut Module) -> Result<()> {
     for op in find(module, "linalg.generic") {
@@ -28,7 +30,7 @@ pub fn to_loops(module: &mut Module) -> Result<()> {
     for generic in
         left.iter().filter(|generic| is_sparse(generic.op.result().ty()) && !generic.has_semiring())
     {
-        convert::warn_of_dense(generic.op, "its result cannot be made entry by entry");
+        convert::warn_of_dense(generic.op, NO_LOOPS);
         make_dense_output(generic);
         if let Some(why) = generic.obstacle() {
             give_up(generic.op, why)?;
@@ -37,8 +39,7 @@ pub fn to_loops(module: &mut Module) -> Result<()> {
     if !left.is_empty() {
         sparsify(module)?;
     }
-    let why = "its body does not keep zeros, or its operands have no order of loops in common";
-    find(module, "linalg.generic").into_iter().try_for_each(|op| give_up(op, why))
+    find(module, "linalg.generic").into_iter().try_for_each(|op| give_up(op, NO_LOOPS))
 }
 
 fn sparsify(module: &mut Module) -> Result<()> {
@@ -138,8 +139,7 @@ fn index_by_operands(generic: &Generic) {
     if keeps_order || indices.is_empty() {
         return;
     }
-    let loops = generic.maps[0].as_map().map_or(0, |map| map.dimensions);
-    let names = Vec::from_iter((0..loops).map(|number| format!("d{number}"))).join(", ");
+    let names = Vec::from_iter((0..generic.loops()).map(|number| format!("d{number}"))).join(", ");
     let numbers = Vec::from_iter(indices.iter().map(|index| index.int("dim").unwrap_or(0) as usize));
     let maps = numbers.iter().map(|number| format!("affine_map<({names}) -> (d{number})>"));
     let maps = Vec::from_iter(maps.chain(generic.maps.iter().map(Attr::to_string))).join(", ");

@@ -17,8 +17,10 @@ mod interface;
 mod iteration;
 mod levels;
 mod obstacles;
+mod operands;
 mod ops;
 mod ownership;
+mod shapes;
 mod storage;
 
 pub use format::is_sparse;

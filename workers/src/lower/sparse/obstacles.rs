@@ -1,12 +1,9 @@
 //! Whether upstream's loops over stored entries compute what a `linalg.generic` says. They leave out each point at
 //! which they take the body's result for zero, and do not ask what that point would have done to the output.
 
-use super::{
-    format::{Format, Kind, is_sparse},
-    levels,
-};
+use super::{format::is_sparse, operands::Generic};
 use crate::ir::mlir::{
-    Attr, FLOAT_PREDICATES, INTEGER_PREDICATES, Op, Value,
+    FLOAT_PREDICATES, INTEGER_PREDICATES, Op, Value,
     affine::{Expr, Operator, Term},
 };
 use std::collections::HashSet;
@@ -23,6 +20,9 @@ const SUMS: [&str; 8] = [
     "arith.xori",
 ];
 
+/// They are zero wherever an operand is.
+const PRODUCTS: [&str; 4] = ["arith.mulf", "arith.muli", "complex.mul", "arith.andi"];
+
 /// Upstream makes these visit the zeros too, if the result is one number.
 const FOLDS: [&str; 9] = [
     "arith.andi",
@@ -36,60 +36,7 @@ const FOLDS: [&str; 9] = [
     "arith.maxui",
 ];
 
-pub struct Generic<'m> {
-    pub op: Op<'m>,
-    pub maps: Vec<Attr>,
-    pub arguments: Vec<Value<'m>>,
-    pub yielded: Value<'m>,
-}
-
 impl<'m> Generic<'m> {
-    pub fn of(op: Op<'m>) -> Option<Generic<'m>> {
-        let (body, maps) = (op.body()?, op.attr("indexing_maps")?.as_array()?);
-        let yielded = *body.last()?.operands().first().filter(|_| op.results().len() == 1)?;
-        Some(Generic { op, maps, arguments: body.arguments(), yielded })
-    }
-
-    /// The number of the output among the operands.
-    pub fn output(&self) -> usize {
-        self.arguments.len() - 1
-    }
-
-    pub fn format(&self, operand: usize) -> Option<Format> {
-        Format::of(self.op.operand(operand).ty())
-    }
-
-    pub fn reads_output(&self) -> bool {
-        !self.arguments[self.output()].uses().is_empty()
-    }
-
-    /// Whether each point has an element of the output to itself.
-    pub fn is_elementwise(&self) -> bool {
-        self.maps[self.output()].as_permutation().is_some()
-    }
-
-    /// Whether the body itself says what happens where entries are missing.
-    pub fn has_semiring(&self) -> bool {
-        self.op.children().iter().any(|op| op.dialect() == "sparse_tensor")
-    }
-
-    /// The values of the body that depend on any of these operands.
-    fn depending_on(&self, operands: impl Iterator<Item = usize>) -> HashSet<Value<'m>> {
-        let mut all = HashSet::from_iter(operands.map(|operand| self.arguments[operand]));
-        for op in self.op.children() {
-            if op.operands().iter().any(|value| all.contains(value)) {
-                all.extend(op.results());
-            }
-        }
-        all
-    }
-
-    /// The operands of which some elements are not stored.
-    fn with_gaps(&self) -> impl Iterator<Item = usize> {
-        (0..self.arguments.len())
-            .filter(|&operand| self.format(operand).is_some_and(|format| !format.is_all_dense()))
-    }
-
     /// Why the op must work on dense tensors, if so.
     pub fn obstacle(&self) -> Option<&'static str> {
         let is_pure = |op: &Op| {
@@ -102,6 +49,8 @@ impl<'m> Generic<'m> {
             Some("its body does more than arithmetic")
         } else if !(0..self.arguments.len()).all(|operand| self.has_plain_subscripts(operand)) {
             Some("of the way in which it is indexed")
+        } else if (0..self.loops()).any(|number| self.joins_broadcast(number)) {
+            Some("a broadcast operand fills the gaps of a sparse one")
         } else if self.has_semiring() {
             None
         } else if self.compares_missing_entries() {
@@ -120,8 +69,7 @@ impl<'m> Generic<'m> {
         if !is_output && !is_sparse(self.op.operand(operand).ty()) {
             return true;
         }
-        let (mut seen, exprs) =
-            (HashSet::new(), self.maps[operand].as_map().map(|map| map.list).unwrap_or_default());
+        let (mut seen, exprs) = (HashSet::new(), self.subscripts(operand));
         exprs.into_iter().all(|expr| {
             let loops = match expr.term() {
                 Term::Dimension(number) => vec![Some(number)],
@@ -134,48 +82,28 @@ impl<'m> Generic<'m> {
         })
     }
 
-    /// The format in which the loops are to have a sparse operand. Upstream splits loops for blocks, and finds batches,
-    /// only where all other operands are dense and plainly indexed; it moves a window only over the two basic levels.
-    pub fn loop_format(&self, operand: usize) -> Option<Format> {
-        let format = self.format(operand)?;
-        let is_alone = (0..self.arguments.len())
-            .all(|other| !self.has_window(other) && (other == operand || self.format(other).is_none()));
-        let is_basic = format
-            .levels
-            .iter()
-            .all(|level| matches!(level.kind, Kind::Dense | Kind::Compressed) && level.is_unique);
-        let mut below_gaps =
-            format.levels.iter().skip_while(|level| matches!(level.kind, Kind::Dense | Kind::Batch));
-        let has_dense_below = operand != self.output() && below_gaps.any(|level| level.kind == Kind::Dense);
-        Some(match is_alone && !levels::is_misread(&format) {
-            _ if has_dense_below && self.joins_broadcast() => format.compressed(),
-            true => format.sorted(),
-            false if format.has_blocks() || format.structure().is_some() => format.compressed(),
-            false if self.has_window(operand) && !is_basic => format.compressed(),
-            false => format.sorted().without_batches(),
-        })
-    }
-
-    /// Whether it may take the union with an input that lacks a loop. Upstream then crashes on a dense level below a
-    /// compressed one.
-    fn joins_broadcast(&self) -> bool {
-        let of_output = self.depending_on([self.output()].into_iter());
-        let is_union = |op: &Op<'m>| {
-            op.operands().len() > 1
-                && !op.name().contains(".mul")
-                && !op.operands().iter().any(|value| of_output.contains(value))
-        };
-        let is_sum = |op: &Op<'m>| SUMS.contains(&op.name());
-        let body = self.op.children();
-        self.maps[..self.output()].iter().any(|map| map.as_permutation().is_none())
-            && (body.iter().any(is_union) || body.iter().filter(|op| is_sum(op)).count() > 1)
-    }
-
-    /// Whether this operand is read through a window, as by a convolution.
-    fn has_window(&self, operand: usize) -> bool {
-        self.maps[operand]
-            .as_map()
-            .is_some_and(|map| map.list.iter().any(|expr| !matches!(expr.term(), Term::Dimension(_))))
+    /// Whether the result may come from inputs that lack this loop alone, where another has gaps in it. Upstream then
+    /// has no loop to run.
+    fn joins_broadcast(&self, number: usize) -> bool {
+        let has_loop = |operand: usize| self.subscripts(operand).iter().any(|&expr| uses_loop(expr, number));
+        let broadcast = (0..self.output())
+            .filter(|&operand| self.op.operand(operand).ty().is_tensor() && !has_loop(operand));
+        let mut lacking: HashSet<Value> = broadcast.map(|operand| self.arguments[operand]).collect();
+        for op in self.op.children() {
+            let needs_all = match op.name() {
+                "sparse_tensor.binary" => {
+                    op.attr("left_identity").or(op.attr("right_identity")).is_none()
+                        && op.regions()[1..].iter().all(|region| region.entry().is_none())
+                }
+                name => PRODUCTS.contains(&name),
+            };
+            let count = op.operands().iter().filter(|&value| lacking.contains(value)).count();
+            if count > 0 && (!needs_all || count == op.operands().len()) {
+                lacking.extend(op.results());
+            }
+        }
+        lacking.contains(&self.yielded)
+            && self.with_gaps().any(|operand| operand != self.output() && has_loop(operand))
     }
 
     fn compares_missing_entries(&self) -> bool {
@@ -238,7 +166,8 @@ impl<'m> Generic<'m> {
         adds(0, 1) || kind >= 3 && adds(1, 0)
     }
 
-    /// Upstream takes an op that it does not know, on dense operands, for one that keeps the output's entries where they are.
+    /// Upstream takes an op that it does not know, on dense operands, for one that keeps the output's entries
+    /// where they are.
     pub fn hides_new_entries(&self) -> bool {
         let inputs = self.depending_on(self.with_gaps().filter(|&operand| operand != self.output()));
         let sparse = self.depending_on(self.with_gaps());
@@ -252,6 +181,14 @@ impl<'m> Generic<'m> {
         let is_unknown =
             |op: &Op| !is_known(op) && !op.results().iter().any(|result| sparse.contains(result));
         !self.has_semiring() && !inputs.contains(&self.yielded) && self.op.children().iter().any(is_unknown)
+    }
+}
+
+fn uses_loop(expr: Expr, number: usize) -> bool {
+    match expr.term() {
+        Term::Dimension(own) => own == number,
+        Term::Binary(_, left, right) => uses_loop(left, number) || uses_loop(right, number),
+        Term::Constant(_) | Term::Symbol(_) => false,
     }
 }
 
