@@ -184,7 +184,7 @@ class Function:
         for place in np.ndindex(window.array.shape):
             part = image.array[tuple(slice(start * dilation, None, stride) for start in place)]
             total += window.array[place] * part[tuple(map(slice, shape))]
-        sums = [f"{outer} * {stride} + {inner} * {dilation}" for outer, inner in ["pr", "qs"][:rank]]
+        sums = [f"{outer} * {stride} + {inner} * {dilation}" for outer, inner in [("p", "r"), ("q", "s")][:rank]]
         maps = [", ".join(letters) for letters in [sums, "rs"[:rank], "pq"[:rank]]]
         self.generic([image, window], maps, "%t = arith.mulf %a, %b; %r = arith.addf %o, %t", lambda o: o + total)
 
