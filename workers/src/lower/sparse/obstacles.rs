@@ -86,9 +86,15 @@ impl<'m> Generic<'m> {
     /// has no loop to run.
     fn joins_broadcast(&self, number: usize) -> bool {
         let has_loop = |operand: usize| self.subscripts(operand).iter().any(|&expr| uses_loop(expr, number));
-        let broadcast = (0..self.output())
-            .filter(|&operand| self.op.operand(operand).ty().is_tensor() && !has_loop(operand));
-        let mut lacking: HashSet<Value> = broadcast.map(|operand| self.arguments[operand]).collect();
+        self.may_come_from(|operand| !has_loop(operand))
+            && self.with_gaps().any(|operand| operand != self.output() && has_loop(operand))
+    }
+
+    /// Whether there is a result where only these of the input tensors have entries.
+    pub fn may_come_from(&self, is_among: impl Fn(usize) -> bool) -> bool {
+        let inputs = (0..self.output())
+            .filter(|&operand| self.op.operand(operand).ty().is_tensor() && is_among(operand));
+        let mut present: HashSet<Value> = inputs.map(|operand| self.arguments[operand]).collect();
         for op in self.op.children() {
             let needs_all = match op.name() {
                 "sparse_tensor.binary" => {
@@ -97,13 +103,12 @@ impl<'m> Generic<'m> {
                 }
                 name => PRODUCTS.contains(&name),
             };
-            let count = op.operands().iter().filter(|&value| lacking.contains(value)).count();
+            let count = op.operands().iter().filter(|&value| present.contains(value)).count();
             if count > 0 && (!needs_all || count == op.operands().len()) {
-                lacking.extend(op.results());
+                present.extend(op.results());
             }
         }
-        lacking.contains(&self.yielded)
-            && self.with_gaps().any(|operand| operand != self.output() && has_loop(operand))
+        present.contains(&self.yielded)
     }
 
     fn compares_missing_entries(&self) -> bool {

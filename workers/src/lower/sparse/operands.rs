@@ -71,11 +71,17 @@ impl<'m> Generic<'m> {
         let format = self.format(operand)?;
         let is_alone = (0..self.arguments.len())
             .all(|other| !self.has_window(other) && (other == operand || self.format(other).is_none()));
+        // Once its loops are split, a dense input counts as a broadcast one.
+        let can_split = !levels::is_misread(&format)
+            && !self.has_single_block(operand, &format)
+            && !(format.has_blocks()
+                && operand != self.output()
+                && self.may_come_from(|other| other != operand));
         let is_basic = format
             .levels
             .iter()
             .all(|level| matches!(level.kind, Kind::Dense | Kind::Compressed) && level.is_unique);
-        Some(match is_alone && !levels::is_misread(&format) && !self.has_single_block(operand, &format) {
+        Some(match is_alone && can_split {
             true => format.sorted(),
             false if format.has_blocks() || format.structure().is_some() => format.compressed(),
             false if self.has_window(operand) && !is_basic => format.compressed(),
