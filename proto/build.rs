@@ -32,6 +32,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         "Memref",
         "Layout",
         "Function",
+        "SparseTensor",
+        "SparseLevel",
+        "SparsePart",
         "Group",
         "GroupName",
         "GroupFile",
@@ -75,6 +78,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     for (name, is_unset) in [
         ("Options.checks", "std::ops::Not::not"),
+        ("Function.sparse_tensors", "Vec::is_empty"),
         ("Manifest.runtimes", "Vec::is_empty"),
         ("Manifest.llvm_functions", "Vec::is_empty"),
     ] {

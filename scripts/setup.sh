@@ -8,7 +8,7 @@ source "$(dirname "$0")/packages.sh"
 packages=(build-essential ca-certificates curl python3-venv llvm-22-dev libmlir-22-dev libclang-22-dev
   liblld-22-dev libzstd-dev zlib1g-dev rocm-device-libs spirv-tools)
 if [[ ${1-} == --tests ]]; then
-  packages+=(clang-22 git lld-22 llvm-22 mlir-22-tools libomp5-19 libvulkan1 mesa-vulkan-drivers qemu-user)
+  packages+=(clang-22 git lld-22 llvm-22 llvm-22-tools mlir-22-tools libomp5-19 libvulkan1 mesa-vulkan-drivers qemu-user)
   # For the status page.
   packages+=(chromium chromium-driver)
 elif [[ ${1-} == --bench ]]; then

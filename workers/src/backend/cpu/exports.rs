@@ -3,7 +3,7 @@
 use crate::{
     ir::mlir::{Attr, Module, Op, Type},
     job::Request,
-    lower::kernel::Kernel,
+    lower::{kernel::Kernel, sparse},
 };
 use kiln_proto::v1::{Function, Manifest};
 
@@ -33,7 +33,13 @@ fn function(op: Op, name: &str, c_interface: bool) -> Function {
         op.set_attr("llvm.emit_c_interface", Attr::unit());
     }
     let ((arguments, results), c_interface) = (op.signature(), op.attr("llvm.emit_c_interface").is_some());
-    Function { name: name.into(), arguments: spelt(arguments), results: spelt(results), c_interface }
+    Function {
+        name: name.into(),
+        arguments: spelt(arguments),
+        results: spelt(results),
+        c_interface,
+        sparse_tensors: sparse::describe(op),
+    }
 }
 
 /// `None` unless C could call it.
@@ -47,6 +53,6 @@ fn llvm_function(op: Op, name: &str) -> Option<Function> {
         name: name.into(),
         arguments: spelt(entry.arguments().iter().map(|argument| argument.ty())),
         results: spelt(returned.into_iter().flat_map(Op::types)),
-        c_interface: false,
+        ..Default::default()
     })
 }

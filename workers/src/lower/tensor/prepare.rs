@@ -34,6 +34,7 @@ pub fn prepare(module: &Module, is_cpu: bool) -> Result<()> {
             "bufferization.dealloc_tensor" => leave_to_ownership(op),
             // The analysis compares constant bounds with their signs, to see if the loop may have no trips.
             "scf.for" if op.attr("unsignedCmp").is_some() && has_tensors(op) => hide_constant(op, 0),
+            "tensor.cast" if !op.result().ty().is_ranked() => copy_for_callee(module, op),
             "tensor.pad" => guard_padding(op),
             "tensor.reshape" => reshape_ranked(op)?,
             _ => {}
@@ -75,8 +76,29 @@ fn copy_into_repeated_body(op: Op) {
     }
 }
 
+/// A function that is only declared may write to its argument, and the analysis cannot copy one that is unranked. So
+/// where the tensor is read afterwards, it is copied while it has a rank.
+fn copy_for_callee<'m>(module: &'m Module, cast: Op<'m>) {
+    let may_write = |(call, index): (Op, usize)| {
+        let callee = call.attr("callee").and_then(|name| module.symbol(name.as_symbol()?.1));
+        let access = |callee: Op| {
+            callee.attr("arg_attrs")?.as_array()?.get(index)?.get("bufferization.access")?.as_str()
+        };
+        callee.is_some_and(|callee| callee.body().is_none() && access(callee) != Some("read"))
+    };
+    let source = cast.operand(0);
+    let later: Vec<Op> = successors(cast.next(), |op| op.next()).collect();
+    let is_later = |user: Op| [user].into_iter().chain(user.ancestors()).any(|op| later.contains(&op));
+    if source.ty().is_ranked()
+        && cast.result().uses().into_iter().any(may_write)
+        && source.uses().into_iter().any(|(user, index)| user.reads_tensor(index) && is_later(user))
+    {
+        cast.set_operand(0, copy(Builder::before(cast), source));
+    }
+}
+
 /// Every temporary is freed anyway. Only a memref of the module's own that has become a tensor needs the op.
-fn leave_to_ownership(release: Op) {
+pub fn leave_to_ownership(release: Op) {
     let first = successors(Some(release.operand(0)), |&tensor| updated(tensor)).last();
     if !first.and_then(Value::definition).is_some_and(|op| op.is("bufferization.to_tensor")) {
         release.erase();
@@ -116,7 +138,7 @@ fn copy_yielded(end: Op) {
 /// ```mlir
 /// scf.index_switch %x case 1 { a } default { b }  =>  scf.if (%x == 1) { a } else { b }
 /// ```
-fn switch_to_conditions(switch: Op) {
+pub fn switch_to_conditions(switch: Op) {
     let types: Vec<Type> = switch.results().into_iter().map(Value::ty).collect();
     let (mut at, mut conditions) = (Builder::before(switch), Vec::new());
     for (case, region) in switch.ints("cases").into_iter().zip(&switch.regions()[1..]) {
