@@ -9,7 +9,7 @@ from oracle import report
 from oracle.generate import generate, observation
 from oracle.ir import INDEX, Op, Type, Value, needed, walk
 from oracle.printer import Printer
-from oracle.reference import affine, complexes, control, floats, integers, lanes, numbers, shaped, tosa
+from oracle.reference import affine, complexes, control, floats, integers, lanes, numbers, relayout, shaped, tosa
 from oracle.reference.affine import Binary, Map
 from oracle.reference.machine import Machine, Platform, Undefined, array, evaluate
 from oracle.reference.numbers import Complex
@@ -35,6 +35,11 @@ def count_trips(machine, element, is_unsigned, *bounds):
 
 def packed(machine, lanes):
     return list(shaped.bitcast(machine, "i3", Type("i8", "vector", (3,)), array(lanes, (8,))))
+
+
+def tiled(machine, numbers, tile, padding):
+    tiling = relayout.Tiling((len(numbers),), (0,), (0,), (tile,))
+    return relayout.pack(machine, tiling, (tile,), array(numbers, (-1,)), padding, None).tolist()
 
 
 def one(expression):
@@ -75,6 +80,7 @@ def one(expression):
         (count_trips, ("i8", False, -100, 100, 25), 8),
         (count_trips, ("i8", True, 100, 200 - 256, 25), 4),
         (packed, ([1, 2, 3, -4, -3, -2, -1, 0],), [-47, 88, 31]),
+        (tiled, ([1, 2, 3, 4, 5], 2, -1), [[1, 2], [3, 4], [5, -1]]),
         (tosa.cast, ("f32", "i8", 2.5), 2),
         (tosa.cast, ("f32", "i8", 900.0), 127),
         (tosa.cast, ("i32", "i1", 2), -1),

@@ -23,13 +23,14 @@ use kiln_proto::worker::Confinement;
 use std::{io, process::ExitCode};
 
 const USAGE: &str = "kiln-worker lowers modules for kilnd, which starts it. To compile, use `kiln compile`.\n\n\
-                     usage: kiln-worker describe | serve CONFINEMENT | --version";
+                     usage: kiln-worker describe | ops | serve CONFINEMENT | --version";
 
 fn main() -> io::Result<ExitCode> {
     let arguments: Vec<String> =
         std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into()).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["describe"] => serve::describe()?,
+        ["ops"] => println!("{}", ir::mlir::op_names().join("\n")),
         ["serve", mode] if let Some(mode) = Confinement::from_str_name(mode) => {
             return serve::serve(mode);
         }

@@ -47,6 +47,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             "shim/overrides.cpp",
             "shim/partition.cpp",
             "shim/passes.cpp",
+            "shim/pointers.cpp",
             "shim/rewrites.cpp",
             "shim/tools.cpp",
             "shim/x86.cpp",

@@ -28,10 +28,11 @@ pub fn from_module(mut module: Module, request: &Request) -> Result<(Vec<u8>, Ve
     for op in module.op().walk().into_iter().filter(|op| matches!(op.place(), Place::Nowhere)) {
         op.parent().inspect(|parent| op.set_location(parent.location()));
     }
-    module.verify()?;
+    let has_refused_reduction = lower::affine::verify_any_reduction(&module)?;
     drop_directions(&module, keep_locations);
+    lower::variables::lower(&module)?;
     // All of them, since one that stays would need the others' loops and symbols.
-    if module.op().walk().into_iter().any(has_unreadable_map) {
+    if has_refused_reduction || module.op().walk().into_iter().any(has_unreadable_map) {
         lower::affine::lower(&mut module, request)?;
     }
 

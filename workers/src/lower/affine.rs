@@ -16,6 +16,8 @@ use crate::{
 };
 use std::collections::HashMap;
 
+const CAST: &str = "builtin.unrealized_conversion_cast";
+
 pub fn lower(module: &mut Module, _: &Request) -> Result<()> {
     // Inner ops first, so that each moves only once.
     module.op().walk().into_iter().rev().filter(|op| op.dialect() == "affine").try_for_each(lower_op)
@@ -56,6 +58,15 @@ fn lower_op(op: Op) -> Result<()> {
             with_regions_of(op, "scf.if", &[holds], &types)
         }
         "parallel" => parallel(op, &types)?,
+        "dma_start" => {
+            let (from, rest) = place(op, "src_map", &operands)?;
+            let (to, rest) = place(op, "dst_map", rest)?;
+            let (tag, rest) = place(op, "tag_map", rest)?;
+            at.op("memref.dma_start", &[&from, &to, &rest[..1], &tag, &rest[1..]].concat(), &[], &[])
+                .results()
+        }
+        // The transfer will be done when it has started.
+        "dma_wait" => Vec::new(),
         "delinearize_index" => {
             let basis = mixed(at, &op.ints("static_basis"), &operands[1..]);
             let (mut rest, mut indices) = (operands[0], Vec::new());
@@ -83,6 +94,24 @@ fn lower_op(op: Op) -> Result<()> {
 /// The results of the map in the op's attribute `name`.
 fn apply<'m>(op: Op<'m>, name: &str, inputs: &[Value<'m>]) -> Result<Vec<Value<'m>>> {
     evaluate(op, &op.attr(name).and_then(Attr::as_map).expect("it is verified"), inputs)
+}
+
+/// The memref that is the first of `operands`, with the indices that the map `name` gives. Also the other operands.
+fn place<'a, 'm>(
+    op: Op<'m>,
+    name: &str,
+    operands: &'a [Value<'m>],
+) -> Result<(Vec<Value<'m>>, &'a [Value<'m>])> {
+    let (memref, map) = (operands[0], op.attr(name).and_then(Attr::as_map).expect("it is verified"));
+    if map.list.len() != memref.ty().shape().len() {
+        return Err(op.error(format!(
+            "{} needs an index for each axis of `{}`",
+            op.described(),
+            memref.ty()
+        )));
+    }
+    let (inputs, rest) = operands[1..].split_at(map.inputs);
+    Ok(([vec![memref], evaluate(op, &map, inputs)?].concat(), rest))
 }
 
 fn evaluate<'m>(op: Op<'m>, exprs: &Exprs, inputs: &[Value<'m>]) -> Result<Vec<Value<'m>>> {
@@ -172,15 +201,19 @@ fn parallel<'m>(op: Op<'m>, types: &[Type]) -> Result<Vec<Value<'m>>> {
         sides.zip(op.ints("steps")).map(|((lower, upper), step)| [lower, upper, at.index(step)]).collect();
     let kinds: Vec<&str> =
         op.ints("reductions").into_iter().map(|kind| ATOMIC_KINDS[kind as usize]).collect();
-    let initial = kinds.iter().zip(types).map(|(kind, &ty)| neutral(op, kind, ty)).collect::<Result<_>>()?;
-    Ok(nest_loops(at, &ranges, initial, |inside, indices, totals| {
+    // `arith` takes no integers with a sign, and only those may have a minimum or a maximum.
+    let signless = |ty: &Type| if ty.bits(64).is_some() { ty.signless() } else { *ty };
+    let initial =
+        kinds.iter().zip(types).map(|(kind, ty)| neutral(op, kind, signless(ty))).collect::<Result<_>>()?;
+    let totals = nest_loops(at, &ranges, initial, |inside, indices, totals| {
         let yielded = inside.inline(op.blocks()[0], indices).operands();
-        let combine = |((&kind, total), value)| match kind {
-            "assign" => value,
-            _ => inside.binary(&format!("arith.{kind}"), total, value),
+        let combine = |((&kind, total), value): ((&&str, Value<'m>), _)| {
+            let value = inside.cast(CAST, value, total.ty());
+            if kind == "assign" { value } else { inside.binary(&format!("arith.{kind}"), total, value) }
         };
         kinds.iter().zip(totals).zip(yielded).map(combine).collect()
-    }))
+    });
+    Ok(totals.into_iter().zip(types).map(|(total, &ty)| at.cast(CAST, total, ty)).collect())
 }
 
 /// What a reduction gives for no values.
@@ -206,4 +239,33 @@ fn neutral<'m>(op: Op<'m>, kind: &str, ty: Type) -> Result<Value<'m>> {
         "maxsi" => at.by("arith.xori", highest(), -1),
         _ => at.int(ty, 0),
     })
+}
+
+/// Verifies a module, and says whether it must be lowered before it is verified again. Upstream's verifier takes no
+/// type at all for `xori`, `maxnumf` and `minnumf`, and no signless one for the other minima and maxima. So it is
+/// shown `assign` in their place.
+pub fn verify_any_reduction(module: &Module) -> Result<bool> {
+    let number = |name| {
+        ATOMIC_KINDS.iter().position(|&kind| kind == name).map(|at| Attr::int(Type::int(64), at as i64))
+    };
+    let is_refused = |kind: Attr, ty: Type| {
+        let is_any = |names: &[&'static str]| names.iter().any(|&name| number(name) == Some(kind));
+        is_any(&["xori", "maxnumf", "minnumf"])
+            || (is_any(&["maxsi", "maxui", "minsi", "minui"]) && ty == ty.signless())
+    };
+    let mut hidden = Vec::new();
+    for op in module.op().find("affine.parallel") {
+        let Some(own) = op.attr("reductions") else { continue };
+        let mut kinds = own.as_array().unwrap_or_default();
+        for (kind, result) in kinds.iter_mut().zip(op.results()) {
+            *kind = number("assign").filter(|_| is_refused(*kind, result.ty())).unwrap_or(*kind);
+        }
+        if Some(&kinds) != own.as_array().as_ref() {
+            op.set_attr("reductions", Attr::array(&kinds));
+            hidden.push((op, own));
+        }
+    }
+    module.verify()?;
+    hidden.iter().for_each(|&(op, own)| op.set_attr("reductions", own));
+    Ok(!hidden.is_empty())
 }

@@ -32,6 +32,20 @@ pub fn nest_loops<'m>(
     })
 }
 
+/// What `then` gives where this holds, and it runs only there.
+pub fn only_if<'m>(
+    at: Builder<'m>,
+    holds: Value<'m>,
+    otherwise: Value<'m>,
+    then: impl FnOnce(Builder<'m>) -> Value<'m>,
+) -> Value<'m> {
+    let choice = at.with_regions("scf.if", &[holds], &[otherwise.ty()], &[], 2);
+    let [taken, other] = [0, 1].map(|nth| at.block(choice.regions()[nth], &[]).0);
+    taken.op("scf.yield", &[then(taken)], &[], &[]);
+    other.op("scf.yield", &[otherwise], &[], &[]);
+    choice.result()
+}
+
 /// One call runs on one thread.
 ///
 /// ```mlir
@@ -153,4 +167,25 @@ fn number_cases(switch: Op, cases: Attr) {
     switch.set_operand(0, key);
     let numbers: Vec<i64> = (0..count).collect();
     switch.set_attr("case_values", Attr::parse(&format!("dense<{numbers:?}> : vector<{count}xi32>")));
+}
+
+/// SPIR-V's loops and conditions are made only of branches that meet again.
+///
+/// ```mlir
+/// ub.unreachable  =>  func.return (ub.poison)
+/// ```
+pub fn return_from_unreachable(module: &mut Module, request: &Request) -> Result<()> {
+    for op in
+        module.op().find("ub.unreachable").into_iter().filter(|_| request.target.family() == Family::Spirv)
+    {
+        let (at, outer) = (Builder::before(op), op.parent().expect("it is in a module"));
+        let (name, types) = match outer.name() {
+            "func.func" => ("func.return", outer.signature().1),
+            "scf.execute_region" => ("scf.yield", outer.results().into_iter().map(Value::ty).collect()),
+            _ => continue,
+        };
+        at.op(name, &Vec::from_iter(types.into_iter().map(|ty| at.poison(ty))), &[], &[]);
+        op.erase();
+    }
+    Ok(())
 }

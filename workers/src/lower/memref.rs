@@ -20,18 +20,18 @@ pub fn atomic_kind(op: Op) -> &'static str {
     ATOMIC_KINDS[op.int("kind").unwrap_or(0) as usize]
 }
 
-/// Upstream allocates only memrefs of the plain layout.
+/// Upstream allocates only memrefs of the plain layout, and accesses only strided ones.
 ///
 /// ```mlir
 /// memref.alloc() : memref<2xf32, strided<[4]>>  =>  a view of memref.alloc() : memref<5xf32>
 /// ```
 pub fn simplify_layouts(module: &mut Module, _: &Request) -> Result<()> {
     let is_allocation = |op: &Op| op.is("memref.alloc") || op.is("memref.alloca");
-    if module.op().walk().iter().any(|op| is_allocation(op) && op.result().ty().layout().is_none()) {
+    let is_tiled = |op: &Op| op.types().any(|ty| ty.is_memref() && ty.layout().is_none());
+    if module.op().walk().iter().any(is_tiled) {
         module.op().find("memref.dim").into_iter().try_for_each(keep_size)?;
         module.run("normalize-memrefs")?;
-        let is_left = |op: &Op| op.types().any(|ty| ty.is_memref() && ty.layout().is_none());
-        if let Some(op) = module.op().walk().into_iter().find(is_left) {
+        if let Some(op) = module.op().walk().into_iter().find(is_tiled) {
             return Err(
                 op.error(format!("{} has a layout that is neither strided nor tiled", op.described()))
             );
@@ -167,4 +167,26 @@ fn atomic(op: Op, family: Family) {
     let new = inside.binary(&format!("arith.{kind}"), body.add_argument(ty, op.location()), operand);
     inside.op("memref.atomic_yield", &[new], &[], &[]);
     op.replace(&general.results());
+}
+
+/// Upstream wants the new value to come from the body, out of which folding also moves constants.
+///
+/// ```mlir
+/// memref.generic_atomic_rmw %m[%i] { memref.atomic_yield %x }  =>  memref.atomic_rmw assign %x, %m[%i]
+/// ```
+pub fn simplify_exchanges(module: &mut Module, _: &Request) -> Result<()> {
+    let assign = ATOMIC_KINDS.iter().position(|&kind| kind == "assign").expect("it is a kind");
+    for op in module.op().find("memref.generic_atomic_rmw") {
+        let new = op.blocks()[0].last().expect("a block has a terminator").operand(0);
+        if new.block() != op.body() {
+            let (operands, kind) =
+                ([vec![new], op.operands()].concat(), Attr::int(Type::int(64), assign as i64));
+            op.replace(
+                &Builder::before(op)
+                    .op("memref.atomic_rmw", &operands, &[new.ty()], &[("kind", kind)])
+                    .results(),
+            );
+        }
+    }
+    Ok(())
 }

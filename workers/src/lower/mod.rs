@@ -6,19 +6,25 @@ pub mod abi;
 pub mod affine;
 mod complex;
 mod control;
+mod dma;
+mod elements;
 mod float;
+pub mod gather;
 mod input;
 mod integer;
 pub mod kernel;
 mod linalg;
 mod math;
 mod memref;
+mod pack;
 mod power;
+mod shape;
 pub mod stack;
 pub mod suspects;
 mod tensor;
 mod tosa;
 pub mod translate;
+pub mod variables;
 pub mod vector;
 mod view;
 
@@ -62,7 +68,11 @@ pub const TO_FORMULAS: &[Stage] = &[
     rewrite(&["affine."], affine::lower),
     rewrite(&["tosa."], tosa::lower),
     rewrite(&["linalg.batch_reduce_matmul"], linalg::heed_unsigned_casts),
-    rewrite(&["linalg.softmax", "linalg.pack", "linalg.unpack"], tensor::decompose),
+    rewrite(&["linalg.softmax"], linalg::lower_softmax),
+    rewrite(&["linalg.pack", "linalg.unpack"], pack::lower),
+    rewrite(&["tensor.gather"], gather::lower_gathers),
+    rewrite(&["shape."], shape::lower),
+    rewrite(&["ub.poison"], elements::lower_poison),
     passes(&["linalg."], "linalg-generalize-named-ops"),
     // Those passes compute sizes with these.
     rewrite(&["affine."], affine::lower),
@@ -80,7 +90,12 @@ pub const TO_BUFFERS: &[Stage] = &[
     rewrite(&["tosa."], tosa::lower),
     rewrite(&["linalg.batch_reduce_matmul"], linalg::heed_unsigned_casts),
     // These have no loops of their own, and some are only rewritten on tensors.
-    rewrite(&["linalg.softmax", "linalg.pack", "linalg.unpack"], tensor::decompose),
+    rewrite(&["linalg.softmax"], linalg::lower_softmax),
+    rewrite(&["linalg.pack", "linalg.unpack"], pack::lower),
+    rewrite(&["tensor.gather"], gather::lower_gathers),
+    rewrite(&["tensor.scatter"], gather::lower_scatters),
+    rewrite(&["shape."], shape::lower),
+    rewrite(&["ub.poison"], elements::lower_poison),
     rewrite(&["tensor.", "bufferization."], tensor::bufferize),
 ];
 
@@ -93,13 +108,15 @@ pub const TO_LOOPS: &[Stage] = &[
     }),
     // One call runs on one thread.
     passes(&["scf.forall"], "scf-forall-to-for"),
-    rewrite(&["memref.alloc"], memref::simplify_layouts),
+    rewrite(&["memref.dma_"], dma::lower),
+    rewrite(&["ub.unreachable"], control::return_from_unreachable),
+    rewrite(&["memref."], memref::simplify_layouts),
     // Reallocation makes copies, so it comes before them.
     passes(&["memref.realloc", "memref.reshape"], "expand-realloc,memref-expand"),
     rewrite(&["memref.copy", "memref.atomic_rmw"], memref::expand),
     rewrite(&["vector.fma"], vector::keep_fused),
     // Complex functions and integer powers become real math, so they come before that.
-    rewrite(&["complex.sin", "complex.cos"], complex::expand),
+    rewrite(&["complex.sin", "complex.cos", "complex.bitcast"], complex::expand),
     passes(&["complex."], "convert-complex-to-standard"),
     rewrite(&["math.absi", "math.ipowi", "math.ct"], math::simplify_integers),
     rewrite(&["math.ipowi", "math.fpowi"], power::lower),
@@ -121,6 +138,7 @@ pub const TO_LOOPS: &[Stage] = &[
     rewrite(&["memref.subview", "memref.expand_shape", "memref.collapse_shape"], view::lower),
     rewrite(&["memref.alloc"], memref::fix_sizes),
     rewrite(&["memref.alloca"], stack::tidy),
+    rewrite(&["memref.generic_atomic_rmw"], memref::simplify_exchanges),
     // Last, since the stages above know `scf.for` and make more of them.
     rewrite(&["scf.for"], control::guard_steps),
     rewrite(&["scf.index_switch", "cf.switch", "llvm.switch"], control::narrow_switches),

@@ -16,6 +16,24 @@ use kiln_proto::Family;
 const NVIDIA_SPACES: [i64; 6] = [0, 1, 3, 4, 5, 7];
 const AMD_SPACES: [i64; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
 
+/// The feature that an `x86vector` op needs, by the first of these that its name starts with.
+const X86_FEATURES: [(&str, &str); 8] = [
+    ("avx512.vp2intersect", "avx512vp2intersect"),
+    ("avx512.dot", "avx512bf16"),
+    ("avx512.cvt", "avx512bf16"),
+    ("avx512.", "avx512f"),
+    ("avx.dot.i8", "avxvnniint8"),
+    ("avx.bcst", "avxneconvert"),
+    ("avx.cvt", "avxneconvert"),
+    ("avx.", "avx"),
+];
+
+fn missing_feature(op: Op, machine: &Machine) -> Option<&'static str> {
+    let name = op.name().strip_prefix("x86vector.")?;
+    let (_, feature) = X86_FEATURES.into_iter().find(|(start, _)| name.starts_with(start))?;
+    (!machine.enabled_features().contains(feature)).then_some(feature)
+}
+
 pub fn refuse_types(module: &Module, request: &Request, machine: &Machine) -> Result<()> {
     let family = request.target.family();
     let is_scalable =
@@ -29,6 +47,13 @@ pub fn refuse_types(module: &Module, request: &Request, machine: &Machine) -> Re
         (Some(_), _) => true,
     };
     for op in module.op().walk() {
+        if let Some(feature) = missing_feature(op, machine) {
+            return Err(op.error(format!(
+                "{} cannot be lowered: {} has no `{feature}`",
+                op.described(),
+                request.target
+            )));
+        }
         for ty in all_types(op).chain(op.attr("type").and_then(Attr::as_type)) {
             let lacks = match ty.element() {
                 element if element == Type::int(0) => "integers of no bits",

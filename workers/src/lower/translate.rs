@@ -47,6 +47,17 @@ pub fn refuse_foreign_ops(module: &Module, request: &Request) -> Result<()> {
             "gpu" if op.name().starts_with("gpu.subgroup_mma") || op.name().starts_with("gpu.cluster") => {
                 Family::Nvvm
             }
+            "gpu" if op.types().any(|ty| ty.to_string().starts_with("!gpu.sparse.")) => {
+                return Err(op.error(format!(
+                    "`{}` calls a vendor's sparse library, which kiln does not link",
+                    op.name()
+                )));
+            }
+            "gpu" if op.is("gpu.binary") => {
+                return Err(op.error("`gpu.binary` is compiled already, and kiln takes source"));
+            }
+            // Upstream would make calls of them, into libraries whose ABI kiln does not know.
+            "mpi" | "xevm" => return Err(cannot_lower(op, request)),
             _ => continue,
         };
         if home != request.target.family() {

@@ -9,6 +9,7 @@
 #include <mlir/Conversion/LLVMCommon/ConversionTarget.h>
 #include <mlir/Conversion/LLVMCommon/TypeConverter.h>
 #include <mlir/Dialect/SPIRV/IR/SPIRVOps.h>
+#include <mlir/Dialect/X86Vector/Transforms.h>
 #include <mlir/IR/DialectResourceBlobManager.h>
 #include <mlir/Parser/Parser.h>
 #include <mlir/Target/SPIRV/Serialization.h>
@@ -17,6 +18,12 @@
 using namespace mlir;
 
 void kilnShortDiagnostics(MlirContext context) { unwrap(context)->printOpOnDiagnostic(false); }
+
+void kilnEachOpName(MlirContext context, MlirStringCallback each, void *data) {
+  unwrap(context)->loadAllAvailableDialects();
+  for (RegisteredOperationName op : unwrap(context)->getRegisteredOperations())
+    each(wrap(op.getStringRef()), data);
+}
 
 MlirOperation kilnParse(MlirContext handle, MlirStringRef source, MlirStringRef name, bool physicalLocations) {
   MLIRContext *context = unwrap(handle);
@@ -111,6 +118,9 @@ void kilnMapMemorySpaces(MlirOperation op, MlirAttribute (*map)(MlirAttribute, v
                                         /*replaceTypes=*/true);
 }
 
+// In pointers.cpp.
+void addPointerPatterns(LLVMTypeConverter &converter, RewritePatternSet &patterns);
+
 bool kilnConvertToLLVM(MlirOperation op, unsigned indexBits, bool alignedAlloc, bool genericFunctions) {
   MLIRContext *context = unwrap(op)->getContext();
   // The conversion would pass them by, and leave their ops behind.
@@ -127,6 +137,8 @@ bool kilnConvertToLLVM(MlirOperation op, unsigned indexBits, bool alignedAlloc, 
   for (Dialect *dialect : context->getLoadedDialects())
     if (auto *interface = dyn_cast<ConvertToLLVMPatternInterface>(dialect))
       interface->populateConvertToLLVMConversionPatterns(target, converter, patterns);
+  addPointerPatterns(converter, patterns);
+  populateX86VectorLegalizeForLLVMExportPatterns(converter, patterns);
   return succeeded(applyPartialConversion(unwrap(op), target, std::move(patterns)));
 }
 

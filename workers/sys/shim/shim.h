@@ -84,6 +84,8 @@ uint64_t kilnHashFunction(LLVMValueRef function);
 
 // Stops diagnostics from printing the whole op that they are about.
 void kilnShortDiagnostics(MlirContext context);
+// Loads every dialect, and passes the name of each op to `each`.
+void kilnEachOpName(MlirContext context, MlirStringCallback each, void *data);
 // Parses text or bytecode, which a NUL must follow, into a module that is not yet verified. With
 // `physicalLocations`, each op's location is where it stands, whatever its `loc(...)` says.
 MlirOperation kilnParse(MlirContext context, MlirStringRef source, MlirStringRef name, bool physicalLocations);

@@ -9,7 +9,7 @@ from random import Random
 
 from ..ir import Op, Program, Value, walk
 from ..reference.machine import Platform, Undefined, observe
-from . import affine, arith, complexes, control, linalg, memrefs, tensors, tosa, transfers, vectors
+from . import affine, arith, complexes, control, linalg, memrefs, relayout, tensors, tosa, transfers, vectors
 from .builder import Builder, Statement, Theme
 
 STRETCHES, STATEMENTS = 5, 8
@@ -46,6 +46,7 @@ SUBJECTS: dict[str, tuple[list[Statement], list[str], list[str]]] = {
     "tensor": (tensors.STATEMENTS + control.STATEMENTS[:3], ["tensor"], []),
     "buffers": (tensors.STATEMENTS + control.STATEMENTS, ["tensor"], []),
     "linalg": (linalg.STATEMENTS, ["tensor"], []),
+    "relayout": (relayout.STATEMENTS * 3 + tensors.STATEMENTS[2:4], ["tensor"], []),
     "tosa": (tosa.STATEMENTS, ["tensor"], []),
 }
 

@@ -8,6 +8,10 @@ from .builder import Builder, Statement
 from .control import BODY
 
 DIVISIONS = ["floordiv", "ceildiv", "mod"]
+REDUCTIONS = {
+    "integer": ["addi", "muli", "andi", "ori", "xori", "maxsi", "maxui", "minsi", "minui"],
+    "float": ["addf", "mulf", "maximumf", "minimumf", "maxnumf", "minnumf"],
+}
 
 
 class Space:
@@ -136,15 +140,15 @@ def loop(g: Builder) -> None:
 
 def parallel(g: Builder) -> None:
     like, start, step = g.some("", test=lambda ty: ty != INDEX), g.random.randint(-2, 2), g.choice([1, 2])
-    kinds = ["addi", "muli", "andi", "ori"] if like.type.kind == "integer" else ["addf", "mulf", "maximumf", "minimumf"]
-    name = g.choice([*kinds, "assign"])
+    name = g.choice([*REDUCTIONS[like.type.kind], "assign"])
     end = g.given(INDEX, start + (1 if name == "assign" else g.random.randint(1, 5)))
     with g.block([g.constant(INDEX, start)], pure=True) as block:
         block.counters += block.arguments
         value = arith.mix(g, control.results(g, [like])[0], block.arguments[0])
         body = block.end(f"affine.yield {typed([value])}")
+    spelt = name[:-1] if name.endswith(("si", "ui")) else name
     text = f"affine.parallel ({body.arguments[0]}) = ({start}) to (symbol({end})) step ({step})"
-    text += f' reduce ("{name}") -> ({like.type}) {BODY}'
+    text += f' reduce ("{spelt}") -> ({like.type}) {BODY}'
     g.op(text, like.type, affine.parallel, name, like.type.element, start, step, body)
 
 

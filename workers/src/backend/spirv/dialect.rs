@@ -25,6 +25,9 @@ pub fn serialize(mut module: Module, environment: &Environment, request: &Reques
             .error("an artifact is one SPIR-V module, and this is a second")
             .note("join them, or compile each by itself"));
     }
+    if let Some(graph) = found[0].find("spirv.ARM.Graph").first() {
+        return Err(graph.error("`spirv.ARM.Graph` cannot be compiled: a graph is no compute shader"));
+    }
     if found[0].attr("vce_triple").is_none()
         || found[0].walk().iter().any(|op| op.attr("spirv.entry_point_abi").is_some())
     {

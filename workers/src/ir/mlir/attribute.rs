@@ -57,10 +57,19 @@ impl Attr {
         Attr(ffi!(mlirFloatAttrDoubleGet(context(), ty.0, value)))
     }
 
-    /// This number in each element of `ty`, if that is a vector.
+    /// This number in each element of `ty`, if that is a vector or a tensor.
     pub fn splat(self, ty: Type) -> Attr {
         assert!(self.ty() == ty.element());
-        if ty.is_vector() { Attr(ffi!(mlirDenseElementsAttrSplatGet(ty.0, self.0))) } else { self }
+        if ty != self.ty() { Attr(ffi!(mlirDenseElementsAttrSplatGet(ty.0, self.0))) } else { self }
+    }
+
+    pub fn array(items: &[Attr]) -> Attr {
+        let items = Vec::from_iter(items.iter().map(|item| item.0));
+        Attr(ffi!(mlirArrayAttrGet(context(), items.len() as isize, items.as_ptr())))
+    }
+
+    pub fn is_elements(self) -> bool {
+        ffi!(mlirAttributeIsAElements(self.0))
     }
 
     pub fn unit() -> Attr {

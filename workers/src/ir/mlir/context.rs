@@ -28,6 +28,17 @@ pub fn initialize() {
     context();
 }
 
+/// Every op that the parser knows, in order.
+pub fn op_names() -> Vec<String> {
+    let mut names = Vec::new();
+    super::pieces(
+        |each, data| ffi!(kilnEachOpName(context(), each, data)),
+        |name| names.push(String::from_utf8_lossy(name).into()),
+    );
+    names.sort();
+    names
+}
+
 pub(super) fn context() -> sys::MlirContext {
     let create = || {
         let registry = ffi!(mlirDialectRegistryCreate());

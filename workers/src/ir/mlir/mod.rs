@@ -22,7 +22,7 @@ mod types;
 
 pub use attribute::Attr;
 pub use builder::{Builder, FLOAT_PREDICATES, INTEGER_PREDICATES};
-pub use context::{Location, initialize};
+pub use context::{Location, initialize, op_names};
 pub use module::Module;
 pub use op::{Block, Op, Region, Value};
 pub use types::{Scalar, Type};

@@ -16,7 +16,7 @@ pub const PASSES: &[&str] = &[
     "tosa-to-linalg",
     "tosa-to-arith",
     "tosa-to-tensor",
-    // Runs kiln's own script, which takes apart softmax, pack and unpack.
+    // Runs kiln's own script, which takes apart softmax.
     "transform-interpreter",
     // Tensors to buffers. `lower::tensor` frees them.
     "convert-elementwise-to-linalg",

@@ -49,6 +49,7 @@ pub fn take(module: &Module) -> Vec<Value<'_>> {
             | "memref.realloc"
             | "memref.extract_aligned_pointer_as_index"
             | "bufferization.dealloc"
+            | "ptr.to_ptr"
             | "builtin.unrealized_conversion_cast" => buffers.extend(op.operands()),
             _ => {}
         }

@@ -17,25 +17,15 @@ use crate::{
 };
 use kiln_proto::Family;
 
-/// Upstream has these rewrites only as transform ops.
+/// Upstream has this rewrite only as a transform op.
 const DECOMPOSE: &str = r#"
 transform.named_sequence @__kiln_decompose(%root: !transform.any_op {transform.readonly}) {
   %softmax = transform.structured.match ops{["linalg.softmax"]} in %root : (!transform.any_op) -> !transform.any_op
   %parts = transform.structured.decompose_interface %softmax : (!transform.any_op) -> !transform.any_op
-  %pack = transform.structured.match ops{["linalg.pack"]} in %root : (!transform.any_op) -> !transform.op<"linalg.pack">
-  %packed:3 = transform.structured.lower_pack %pack : (!transform.op<"linalg.pack">)
-    -> (!transform.op<"tensor.pad">, !transform.op<"tensor.expand_shape">, !transform.op<"linalg.transpose">)
-  %unpack = transform.structured.match ops{["linalg.unpack"]} in %root : (!transform.any_op) -> !transform.op<"linalg.unpack">
-  %unpacked:4 = transform.structured.lower_unpack %unpack : (!transform.op<"linalg.unpack">)
-    -> (!transform.op<"tensor.empty">, !transform.op<"linalg.transpose">, !transform.op<"tensor.collapse_shape">,
-        !transform.op<"tensor.extract_slice">)
   transform.yield
 }"#;
 
 pub fn decompose(module: &mut Module, _: &Request) -> Result<()> {
-    if let Some(op) = module.op().find("linalg.softmax").into_iter().find(|&op| !has_tensors(op)) {
-        return Err(op.error("`linalg.softmax` can be lowered on tensors, but not on memrefs"));
-    }
     module.op().set_attr("transform.with_named_sequence", Attr::unit());
     Builder::at_end(module.body(), module.op().location()).text(&[], DECOMPOSE);
     module.run("transform-interpreter{entry-point=__kiln_decompose}")?;

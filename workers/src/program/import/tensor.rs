@@ -3,9 +3,10 @@
 use super::{Importer, build::choose};
 use crate::{
     ir::mlir::{Attr, Op, Type, Value},
+    lower::gather::{self, Axis},
     program::{
         expr::{self, Expr, linearize, product},
-        graph::{Item, Source, Tensor},
+        graph::{Item, Source, Store, Tensor},
     },
     report::Result,
 };
@@ -99,6 +100,7 @@ impl<'m> Importer<'m> {
             }
             "concat" => self.concatenate(&self.tensors(&operands)?, op.int("dim").unwrap_or(0) as usize)?,
             "pad" => self.pad(op)?,
+            "scatter" => self.scatter_slices(op)?,
             _ => return Err(self.unknown()),
         };
         Ok(Item::Tensor(tensor))
@@ -153,6 +155,27 @@ impl<'m> Importer<'m> {
             axes,
             may_be_dropped: op.ints("static_sizes").into_iter().map(|size| size == 1).collect(),
         })
+    }
+
+    /// Its coordinates are promised to differ.
+    fn scatter_slices(&mut self, op: Op<'m>) -> Result<Tensor> {
+        let [slices, whole, coordinates] = [0, 1, 2].map(|nth| self.tensor(op.operand(nth)));
+        let (counters, leading) = (Expr::counters(&slices.shape), coordinates.shape.len() - 1);
+        self.same_shape(&slices.shape[..leading], &coordinates.shape[..leading]);
+        let index = |(axis, &size)| match axis {
+            Axis::Own(own) => {
+                self.same_size(slices.shape[own], size);
+                counters[own]
+            }
+            Axis::Coordinate(nth) => coordinates
+                .at(&[&counters[..leading], &[(nth as i64).into()]].concat())
+                .cast("arith.index_castui", Type::index()),
+        };
+        let place = Vec::from_iter(gather::axes(op).into_iter().zip(&whole.shape).map(index));
+        let is_inside = self.is_in_range(whole, &place);
+        let mask = is_inside.checked(!is_inside, self.messages.number("an index is out of range"));
+        let (offset, value) = (linearize(&place, &whole.shape), slices.at(&counters));
+        self.update(whole, Store { mask, ..Store::plain(counters, offset, value) })
     }
 
     fn pad(&mut self, op: Op<'m>) -> Result<Tensor> {
