@@ -5,6 +5,8 @@ A file of ops/ holds several cases, with `-----` comments between them. Each mus
     // targets: TARGET...   `cpu` unless it says so; `all` is one of each family
     // flags: FLAGS         for `kiln compile`
     ... // refused          with this line, the case must be refused there, on its first target
+
+A case with `expect:` comments is run by test_tosa.py, and is not compiled again here.
 """
 
 import re
@@ -60,6 +62,7 @@ CASES = [
     for file in FILES
     for number, text in enumerate(file.read_text().split(SEPARATOR), 1)
 ]
+COMPILED = [case for case in CASES if "// expect:" not in case.text]
 
 
 @cache
@@ -102,17 +105,18 @@ def in_tables():
     return ops
 
 
-@pytest.fixture(scope="module")
-def generic(tmp_path_factory):
-    """Each case without its marked lines, as stock MLIR spells it out."""
-    source = tmp_path_factory.mktemp("ops") / "cases.mlir"
-    source.write_text(SEPARATOR.join(case.source() for case in CASES))
-    return tool("mlir-opt-22", "--split-input-file", "--mlir-print-op-generic", source)
+def spelt_out(folder, texts, *flags):
+    """The ops that stock MLIR finds in these modules."""
+    (folder / "cases.mlir").write_text(SEPARATOR.join(texts))
+    generic = tool("mlir-opt-22", "--split-input-file", "--mlir-print-op-generic", *flags, folder / "cases.mlir")
+    return set(re.findall(r'"(\w+\.[\w.]+)"\(', generic))
 
 
-def test_each_op_has_a_sample_or_a_documented_refusal(generic):
-    lowered = set(re.findall(r'"(\w+\.[\w.]+)"\(', generic))
-    refused = named_in("\n".join(line for case in CASES for line in case.marked.values())) - lowered - in_tables()
+def test_each_op_has_a_sample_or_a_documented_refusal(tmp_path):
+    # kiln verifies what it lowers. A marked line is verified here, or it might be refused for a mistake.
+    unverified = ["--mlir-very-unsafe-disable-verifier-on-parsing", "--verify-each=0"]
+    lowered = spelt_out(tmp_path, [case.source() for case in CASES], *unverified)
+    refused = spelt_out(tmp_path, [case.text for case in CASES if case.marked]) - lowered - in_tables()
     assert {op for op in registry() - lowered - in_tables() if not is_documented(op)} == set()
     assert {op for op in lowered if is_documented(op)} == set()
     whole = documented("Dialects that are refused")
@@ -121,16 +125,16 @@ def test_each_op_has_a_sample_or_a_documented_refusal(generic):
     assert documented("Dialects that are lowered") == set(map(dialect, registry())) - whole
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", COMPILED, ids=lambda case: case.name)
 def test_sample_uses_what_it_computes(case):
     """An op whose result is not used would be dropped, and not lowered."""
-    source = case.source()
-    results = re.findall(r"%\w+", " ".join(re.findall(r"^ *(%[%\w:, ]+) = ", source, re.MULTILINE)))
-    assert [name for name in results if len(re.findall(rf"{name}\b", source)) < 2 * results.count(name)] == []
+    results = re.findall(r"%\w+", " ".join(re.findall(r"^ *(%[%\w:, ]+) = ", case.source(), re.MULTILINE)))
+    assert [name for name in results if len(re.findall(rf"{name}\b", case.text)) < 2 * results.count(name)] == []
 
 
 @pytest.mark.parametrize(
-    "case, target", [pytest.param(case, target, id=f"{case.name}-{target}") for case in CASES for target in case.targets]
+    "case, target",
+    [pytest.param(case, target, id=f"{case.name}-{target}") for case in COMPILED for target in case.targets],
 )
 def test_sample_is_lowered(kiln, case, target):
     source, output = kiln.folder / "input.mlir", kiln.folder / "output"
@@ -147,6 +151,4 @@ def test_refusal_names_its_op_and_line(kiln, case, line):
     source.write_text(case.source(line))
     message = kiln.refusal(source, case.targets[0], *case.flags).splitlines()[0]
     assert re.match(rf".*input.mlir:{line}:\d+: error: ", message)
-    assert any(map(is_documented, named_in(message) & named_in(case.marked[line])))
-    # A sample that is not valid would be refused too.
-    assert re.search("cannot be|failed to legalize|kiln", message.partition(" error: ")[2])
+    assert named_in(message) & named_in(case.marked[line])

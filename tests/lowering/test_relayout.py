@@ -17,7 +17,8 @@ func.func @main(%whole: !whole, %places: !places, %tile: index) -> (!slices, !wh
   %padding = arith.constant -1 : i32
   %picked = tensor.gather %whole[%places] gather_dims([0, 2]) : (!whole, !places) -> !slices
   %doubled = arith.addi %picked, %picked : !slices
-  %placed = tensor.scatter %doubled into %whole[%places] scatter_dims([0, 2]) unique : (!slices, !whole, !places) -> !whole
+  %placed = tensor.scatter %doubled into %whole[%places] scatter_dims([0, 2]) unique
+    : (!slices, !whole, !places) -> !whole
   %shape = shape.shape_of %whole : !whole -> tensor<3xindex>
   %rows = shape.get_extent %shape, %c0 : tensor<3xindex>, index -> index
   %columns = shape.get_extent %shape, %c1 : tensor<3xindex>, index -> index
@@ -31,7 +32,8 @@ func.func @main(%whole: !whole, %places: !places, %tile: index) -> (!slices, !wh
   return %picked, %placed, %packed, %again : !slices, !whole, !packed, !whole
 }
 func.func @scatter(%slices: !slices, %whole: !whole, %places: !places) -> !whole {
-  %placed = tensor.scatter %slices into %whole[%places] scatter_dims([0, 2]) unique : (!slices, !whole, !places) -> !whole
+  %placed = tensor.scatter %slices into %whole[%places] scatter_dims([0, 2]) unique
+    : (!slices, !whole, !places) -> !whole
   return %placed : !whole
 }
 """

@@ -22,30 +22,25 @@ func.func @runtime(%x: f32) -> (f32, i1) {
   async.runtime.set_error %token : !async.token
   %failed = async.runtime.is_error %token : !async.token
   %value = async.runtime.create : !async.value<f32>
-  async.runtime.add_ref %value {count = 1 : i64} : !async.value<f32>
   async.runtime.store %x, %value : !async.value<f32>
   async.runtime.set_available %value : !async.value<f32>
   async.runtime.await %value : !async.value<f32>
   %y = async.runtime.load %value : !async.value<f32>
-  async.runtime.drop_ref %value {count = 1 : i64} : !async.value<f32>
   return %y, %failed : f32, i1
 }
 
 // -----
-func.func @coroutine(%token: !async.token) attributes {passthrough = ["presplitcoroutine"]} {
-  %id = async.coro.id
-  %handle = async.coro.begin %id
-  %started = async.coro.save %handle
-  async.runtime.resume %handle
-  async.coro.suspend %started, ^suspended, ^wait, ^free
-^wait:
-  %waiting = async.coro.save %handle
-  async.runtime.await_and_resume %token, %handle : !async.token
-  async.coro.suspend %waiting, ^suspended, ^free, ^free
-^free:
-  async.coro.free %id, %handle
-  cf.br ^suspended
-^suspended:
-  async.coro.end %handle
+func.func @coroutine(%token: !async.token, %p: !llvm.ptr) {
+  %id, %handle, %state = builtin.unrealized_conversion_cast %p : !llvm.ptr to !async.coro.id, !async.coro.handle, !async.coro.state
+  async.coro.id // refused
+  async.coro.begin %id // refused
+  async.coro.save %handle // refused
+  async.coro.free %id, %handle // refused
+  async.coro.end %handle // refused
+  async.runtime.resume %handle // refused
+  async.runtime.await_and_resume %token, %handle : !async.token // refused
+  async.runtime.add_ref %token {count = 1 : i64} : !async.token // refused
+  async.runtime.drop_ref %token {count = 1 : i64} : !async.token // refused
+  async.coro.suspend %state, ^next, ^next, ^next ^next: // refused
   return
 }

@@ -9,7 +9,6 @@ omp.declare_reduction @sum : i32 init {
   %total = llvm.add %a, %b : i32
   omp.yield(%total : i32)
 }
-llvm.mlir.global internal @count(0 : i32) : i32
 func.func @f(%n: i32, %p: !llvm.ptr, %q: !llvm.ptr) {
   omp.parallel private(@own %q -> %mine : !llvm.ptr) {
     omp.wsloop reduction(@sum %p -> %part : !llvm.ptr) {
@@ -21,6 +20,8 @@ func.func @f(%n: i32, %p: !llvm.ptr, %q: !llvm.ptr) {
       } {omp.composite}
     } {omp.composite}
     omp.wsloop ordered(0) { omp.loop_nest (%i) : i32 = (%n) to (%n) step (%n) { omp.ordered.region { omp.terminator } omp.yield } }
+    omp.taskgroup { omp.task { omp.taskyield omp.terminator } omp.terminator }
+    omp.taskwait
     omp.barrier
     omp.flush
     omp.critical(@lock) { omp.terminator }
@@ -43,25 +44,18 @@ func.func @f(%n: i32, %p: !llvm.ptr, %q: !llvm.ptr) {
 }
 
 // -----
-llvm.mlir.global internal @count(0 : i32) : i32
-func.func @f(%n: i32, %p: !llvm.ptr) {
-  omp.taskgroup { omp.task { omp.taskyield omp.terminator } omp.terminator }
-  omp.taskwait
-  omp.taskloop { omp.loop_nest (%i) : i32 = (%n) to (%n) step (%n) { omp.yield } }
-  omp.teams { omp.distribute { omp.loop_nest (%i) : i32 = (%n) to (%n) step (%n) { omp.yield } } omp.terminator }
-  omp.parallel { omp.cancel cancellation_construct_type(parallel) omp.terminator }
-  omp.parallel { omp.cancellation_point cancellation_construct_type(parallel) omp.terminator }
-  omp.wsloop ordered(1) { omp.loop_nest (%i) : i32 = (%n) to (%n) step (%n) { %j = llvm.sext %i : i32 to i64 omp.ordered depend_type(dependsource) depend_vec(%j : i64) {doacross_num_loops = 1 : i64} omp.yield } }
-  %count = llvm.mlir.addressof @count : !llvm.ptr %own = omp.threadprivate %count : !llvm.ptr -> !llvm.ptr llvm.store %n, %own : i32, !llvm.ptr
-  %loop = omp.new_cli omp.canonical_loop(%loop) %i : i32 in range(%n) { omp.terminator } omp.unroll_heuristic(%loop)
-  %whole = omp.new_cli %grid = omp.new_cli %tile = omp.new_cli omp.canonical_loop(%whole) %i : i32 in range(%n) { omp.terminator } omp.tile (%grid, %tile) <- (%whole) sizes(%n : i32)
-  return
-}
-
-// -----
 omp.declare_reduction @sum : i32 init { ^first(%any: i32): omp.yield(%any : i32) } combiner { ^step(%a: i32, %b: i32): omp.yield(%a : i32) }
 omp.declare_mapper @mapper : i32 { ^map(%p: !llvm.ptr): %info = omp.map.info var_ptr(%p : !llvm.ptr, i32) map_clauses(to) capture(ByRef) -> !llvm.ptr omp.declare_mapper.info map_entries(%info : !llvm.ptr) } // refused
+llvm.mlir.global internal @count(0 : i32) : i32
 func.func @f(%n: i32, %p: !llvm.ptr, %wide: i64, %address: memref<i64>) {
+  omp.taskloop { omp.loop_nest (%i) : i32 = (%n) to (%n) step (%n) { omp.yield } } // refused
+  omp.teams { omp.distribute { omp.loop_nest (%i) : i32 = (%n) to (%n) step (%n) { omp.yield } } omp.terminator } // refused
+  omp.parallel { omp.cancel cancellation_construct_type(parallel) omp.terminator } // refused
+  omp.parallel { omp.cancellation_point cancellation_construct_type(parallel) omp.terminator } // refused
+  omp.wsloop ordered(1) { omp.loop_nest (%i) : i32 = (%n) to (%n) step (%n) { %j = llvm.sext %i : i32 to i64 omp.ordered depend_type(dependsource) depend_vec(%j : i64) {doacross_num_loops = 1 : i64} omp.yield } } // refused
+  %count = llvm.mlir.addressof @count : !llvm.ptr %own = omp.threadprivate %count : !llvm.ptr -> !llvm.ptr llvm.store %n, %own : i32, !llvm.ptr // refused
+  %loop = omp.new_cli omp.canonical_loop(%loop) %i : i32 in range(%n) { omp.terminator } omp.unroll_heuristic(%loop) // refused
+  %whole = omp.new_cli %grid = omp.new_cli %tile = omp.new_cli omp.canonical_loop(%whole) %i : i32 in range(%n) { omp.terminator } omp.tile (%grid, %tile) <- (%whole) sizes(%n : i32) // refused
   omp.wsloop reduction(mod: inscan, @sum %p -> %part : !llvm.ptr) { omp.loop_nest (%i) : i32 = (%n) to (%n) step (%n) { omp.scan inclusive(%part : !llvm.ptr) omp.yield } } // refused
   omp.loop { omp.loop_nest (%i) : i32 = (%n) to (%n) step (%n) { omp.yield } } // refused
   omp.workshare { omp.workshare.loop_wrapper { omp.loop_nest (%i) : i32 = (%n) to (%n) step (%n) { omp.yield } } omp.terminator } // refused

@@ -1,11 +1,12 @@
-// One op of each dialect that kiln does not take.
+// One op of each dialect that kiln does not take, and TOSA's op for such.
 // targets: cpu,triple=aarch64-linux-gnu,+sve
 irdl.dialect @own {} // refused
 pdl.pattern @pattern : benefit(1) { %op = pdl.operation pdl.rewrite %op with "other" } // refused
 pdl_interp.func @match(%op: !pdl.operation) { pdl_interp.finalize } // refused
 shard.grid @grid(shape = 2) // refused
 wasmssa.memory @memory !wasmssa<limit[0:1]> // refused
-func.func @f(%m: memref<8x8xf32>, %bytes: vector<8xi8>, %lanes: vector<[4]xi1>, %shorts: memref<vector<8xi16>>, %p: !llvm.ptr) {
+func.func @f(%m: memref<8x8xf32>, %bytes: vector<8xi8>, %lanes: vector<[4]xi1>, %shorts: memref<vector<8xi16>>, %p: !llvm.ptr,
+             %t: tensor<1xf32>) {
   acc.init // refused
   %0 = arm_neon.intr.smull %bytes, %bytes : vector<8xi8> to vector<8xi16> memref.store %0, %shorts[] : memref<vector<8xi16>> // refused
   "arm_sme.intr.zero"() {tile_mask = 1 : i32} : () -> () // refused
@@ -13,6 +14,7 @@ func.func @f(%m: memref<8x8xf32>, %bytes: vector<8xi8>, %lanes: vector<[4]xi1>, 
   emitc.verbatim "int x;" // refused
   mpi.init // refused
   smt.solver() : () -> () {} // refused
+  tosa.custom %t {operator_name = "f", domain_name = "d", implementation_attrs = ""} : (tensor<1xf32>) -> () // refused
   transform.print // refused
   xegpu.fence memory_kind = global, fence_scope = workgroup // refused
   xevm.memfence <{addrspace = #xevm.addr_space<global>, scope = #xevm.mem_scope<workgroup>}> // refused

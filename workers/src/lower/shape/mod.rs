@@ -28,8 +28,12 @@ pub fn lower(module: &mut Module, _: &Request) -> Result<()> {
     let has_errors = |ty: Type| ty == Type::parse("!shape.shape") || ty == Type::parse("!shape.size");
     let own = Vec::from_iter(own.map(|&op| (op, op.results().into_iter().map(Value::ty).any(has_errors))));
     let pair = Type::parse("!shape.value_shape");
-    if let Some(&(op, _)) = own.iter().find(|&&(op, _)| all_types(op).any(|ty| ty == pair)) {
-        return Err(op.error(format!("{} cannot be lowered with a `{pair}`", op.described())));
+    for &(op, _) in &own {
+        if let Some(ty) =
+            all_types(op).find(|&ty| ty == pair || (ty.is_scalable() && op.regions().is_empty()))
+        {
+            return Err(op.error(format!("{} cannot be lowered with a `{ty}`", op.described())));
+        }
     }
     retype(&all);
     own.into_iter().try_for_each(|(op, gives_errors)| lower_op(op, gives_errors))
