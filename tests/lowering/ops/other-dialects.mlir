@@ -15,7 +15,8 @@ func.func @f(%m: memref<8x8xf32>, %bytes: vector<8xi8>, %lanes: vector<[4]xi1>, 
   mpi.init // refused
   smt.solver() : () -> () {} // refused
   tosa.custom %t {operator_name = "f", domain_name = "d", implementation_attrs = ""} : (tensor<1xf32>) -> () // refused
-  transform.print // refused
+  transform.print {name = "all"} // refused
+  %2 = llvm.load %p : !llvm.ptr -> vector<4xf32> "vcix.v.iv"(%2) {opcode = 3 : i64, imm = 1 : i64} : (vector<4xf32>) -> vector<4xf32> // refused
   xegpu.fence memory_kind = global, fence_scope = workgroup // refused
   xevm.memfence <{addrspace = #xevm.addr_space<global>, scope = #xevm.mem_scope<workgroup>}> // refused
   return
