@@ -108,7 +108,8 @@ def in_tables():
 def spelt_out(folder, texts, *flags):
     """The ops that stock MLIR finds in these modules."""
     (folder / "cases.mlir").write_text(SEPARATOR.join(texts))
-    generic = tool("mlir-opt-22", "--split-input-file", "--mlir-print-op-generic", *flags, folder / "cases.mlir")
+    always = ["--split-input-file", "--allow-unregistered-dialect", "--mlir-print-op-generic"]
+    generic = tool("mlir-opt-22", *always, *flags, folder / "cases.mlir")
     return set(re.findall(r'"(\w+\.[\w.]+)"\(', generic))
 
 
