@@ -1,6 +1,6 @@
 //! MLIR's canonical form: bytecode without locations. Anchor N is the Nth op.
 
-use super::{limits::MAX_NESTING, memory_space, respell};
+use super::{limits::MAX_NESTING, memory_space, reductions, respell};
 use crate::{
     ir::mlir::{Attr, Location, Module, Op},
     job::Request,
@@ -28,7 +28,7 @@ pub fn from_module(mut module: Module, request: &Request) -> Result<(Vec<u8>, Ve
     for op in module.op().walk().into_iter().filter(|op| matches!(op.place(), Place::Nowhere)) {
         op.parent().inspect(|parent| op.set_location(parent.location()));
     }
-    let has_refused_reduction = lower::affine::verify_any_reduction(&module)?;
+    let has_refused_reduction = reductions::verify(&module)?;
     drop_directions(&module, keep_locations);
     lower::variables::lower(&module)?;
     // All of them, since one that stays would need the others' loops and symbols.

@@ -13,6 +13,7 @@ mod mlir_ir;
 pub mod model;
 mod outline;
 pub mod ptx;
+mod reductions;
 mod respell;
 mod sniff;
 

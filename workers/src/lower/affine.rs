@@ -201,7 +201,7 @@ fn parallel<'m>(op: Op<'m>, types: &[Type]) -> Result<Vec<Value<'m>>> {
         sides.zip(op.ints("steps")).map(|((lower, upper), step)| [lower, upper, at.index(step)]).collect();
     let kinds: Vec<&str> =
         op.ints("reductions").into_iter().map(|kind| ATOMIC_KINDS[kind as usize]).collect();
-    // `arith` takes no integers with a sign, and only those may have a minimum or a maximum.
+    // Upstream's verifier wants integers with a sign for minima and maxima, and `arith` takes none.
     let signless = |ty: &Type| if ty.bits(64).is_some() { ty.signless() } else { *ty };
     let initial =
         kinds.iter().zip(types).map(|(kind, ty)| neutral(op, kind, signless(ty))).collect::<Result<_>>()?;
@@ -239,33 +239,4 @@ fn neutral<'m>(op: Op<'m>, kind: &str, ty: Type) -> Result<Value<'m>> {
         "maxsi" => at.by("arith.xori", highest(), -1),
         _ => at.int(ty, 0),
     })
-}
-
-/// Verifies a module, and says whether it must be lowered before it is verified again. Upstream's verifier takes no
-/// type at all for `xori`, `maxnumf` and `minnumf`, and no signless one for the other minima and maxima. So it is
-/// shown `assign` in their place.
-pub fn verify_any_reduction(module: &Module) -> Result<bool> {
-    let number = |name| {
-        ATOMIC_KINDS.iter().position(|&kind| kind == name).map(|at| Attr::int(Type::int(64), at as i64))
-    };
-    let is_refused = |kind: Attr, ty: Type| {
-        let is_any = |names: &[&'static str]| names.iter().any(|&name| number(name) == Some(kind));
-        is_any(&["xori", "maxnumf", "minnumf"])
-            || (is_any(&["maxsi", "maxui", "minsi", "minui"]) && ty == ty.signless())
-    };
-    let mut hidden = Vec::new();
-    for op in module.op().find("affine.parallel") {
-        let Some(own) = op.attr("reductions") else { continue };
-        let mut kinds = own.as_array().unwrap_or_default();
-        for (kind, result) in kinds.iter_mut().zip(op.results()) {
-            *kind = number("assign").filter(|_| is_refused(*kind, result.ty())).unwrap_or(*kind);
-        }
-        if Some(&kinds) != own.as_array().as_ref() {
-            op.set_attr("reductions", Attr::array(&kinds));
-            hidden.push((op, own));
-        }
-    }
-    module.verify()?;
-    hidden.iter().for_each(|&(op, own)| op.set_attr("reductions", own));
-    Ok(!hidden.is_empty())
 }

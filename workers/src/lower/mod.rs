@@ -30,7 +30,7 @@ mod view;
 
 pub use input::Input;
 pub use math::library_name;
-pub use memref::atomic_kind;
+pub use memref::{ATOMIC_KINDS, atomic_kind};
 
 use crate::{
     ir::mlir::{Builder, Module, Op, Type, Value},
