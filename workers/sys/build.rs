@@ -62,6 +62,7 @@ fn main() -> Result<()> {
             "shim/overrides.cpp",
             "shim/partition.cpp",
             "shim/passes.cpp",
+            "shim/pointers.cpp",
             "shim/rewrites.cpp",
             "shim/tools.cpp",
             "shim/x86.cpp",

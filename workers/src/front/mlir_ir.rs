@@ -1,6 +1,6 @@
 //! MLIR's canonical form: bytecode without locations. Anchor N is the Nth op.
 
-use super::{limits::MAX_NESTING, memory_space, respell};
+use super::{limits::MAX_NESTING, memory_space, reductions, respell};
 use crate::{
     ir::mlir::{Attr, Location, Module, Op},
     job::Request,
@@ -29,10 +29,11 @@ pub fn from_module(mut module: Module, request: &Request) -> Result<(Vec<u8>, Ve
         op.parent().inspect(|parent| op.set_location(parent.location()));
     }
     lower::tosa::allow_computed_padding(&module);
-    module.verify()?;
+    let has_refused_reduction = reductions::verify(&module)?;
     drop_directions(&module, keep_locations);
+    lower::variables::lower(&module)?;
     // All of them, since one that stays would need the others' loops and symbols.
-    if module.op().walk().into_iter().any(has_unreadable_map) {
+    if has_refused_reduction || module.op().walk().into_iter().any(has_unreadable_map) {
         lower::affine::lower(&mut module, request)?;
     }
 

@@ -10,7 +10,21 @@ from random import Random
 from ..ir import Op, Program, Value, walk
 from ..reference.machine import Platform, Undefined, observe
 from ..reference.numbers import SMALL
-from . import affine, arith, complexes, control, linalg, memrefs, quant, tensors, tosa, tosa_ops, transfers, vectors
+from . import (
+    affine,
+    arith,
+    complexes,
+    control,
+    linalg,
+    memrefs,
+    quant,
+    relayout,
+    tensors,
+    tosa,
+    tosa_ops,
+    transfers,
+    vectors,
+)
 from .builder import Builder, Statement, Theme
 
 STRETCHES, STATEMENTS = 5, 8
@@ -48,6 +62,7 @@ SUBJECTS: dict[str, tuple[list[Statement], list[str], list[str]]] = {
     "tensor": (tensors.STATEMENTS + control.STATEMENTS[:3], ["tensor"], []),
     "buffers": (tensors.STATEMENTS + control.STATEMENTS, ["tensor"], []),
     "linalg": (linalg.STATEMENTS, ["tensor"], []),
+    "relayout": (relayout.STATEMENTS * 3 + tensors.STATEMENTS[2:4], ["tensor"], []),
     "tosa": (tosa.STATEMENTS + tosa_ops.STATEMENTS + quant.STATEMENTS, ["tensor"], []),
 }
 

@@ -23,7 +23,7 @@ mod types;
 
 pub use attribute::Attr;
 pub use builder::{Builder, FLOAT_PREDICATES, INTEGER_PREDICATES};
-pub use context::{ANCHOR, Location, initialize};
+pub use context::{ANCHOR, Location, initialize, op_names};
 pub use module::Module;
 pub use op::{Block, Op, Region, Value};
 pub use quantized::Quantization;

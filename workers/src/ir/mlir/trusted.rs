@@ -10,7 +10,7 @@ use super::{Op, Type, Value};
 pub const PASSES: &[&str] = &[
     // Drops functions that were inlined or left out.
     "symbol-dce",
-    // Runs kiln's own script, which takes apart softmax, pack and unpack.
+    // Runs kiln's own script, which takes apart softmax.
     "transform-interpreter",
     // Sparse tensors to loops and buffers, after `lower::sparse` has taken out what they get wrong. The loops of a
     // `linalg.generic` come from patterns, since that pass also canonicalizes `scf.for`.
