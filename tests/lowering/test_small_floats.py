@@ -185,6 +185,20 @@ def test_arithmetic_on_every_pair_rounds_once(kiln, name, target):
         assert_same(actual[judged], ops[op][judged], op[0])
 
 
+@pytest.mark.parametrize("name", ["f4E2M1FN", "f6E2M3FN", SCALE])
+def test_a_softmax_needs_no_nan_or_zero_to_start_from(kiln, name):
+    rows = np.float32([[1, 2, 1], [4, 4, 1]] if name == SCALE else [[-4, -6, -4], [-6, -6, -3]])
+    ty, source = f"tensor<?x3x{name}>", kiln.folder / "softmax.mlir"
+    source.write_text(f"""func.func @softmax(%a: {ty}) -> {ty} {{
+        %0 = linalg.softmax dimension(1) ins(%a : {ty}) outs(%a : {ty}) -> {ty}
+        return %0 : {ty}
+    }}""")
+    np.save(kiln.folder / "rows.npy", rows.astype(TYPES[name]).view(np.uint8))
+    kiln("run", source, "-t", "cpu", "--arg", kiln.folder / "rows.npy", "--save", kiln.folder)
+    expected = np.exp(rows) / np.exp(rows).sum(1, keepdims=True)
+    assert_same(np.load(kiln.folder / "result0.npy").view(TYPES[name]), expected.astype(TYPES[name]), "softmax")
+
+
 def test_an_f128_rounds_once(kiln):
     """It is just above halfway from 16 to 18, by less than an `f64` can tell."""
     source = kiln.folder / "quad.mlir"

@@ -10,7 +10,7 @@ mod reduction;
 mod rounding;
 mod small;
 
-pub use reduction::{neutral, reduce};
+pub use reduction::{neutral, reduce, widen_softmax};
 
 use crate::{
     ir::mlir::{Builder, Module, Op, Type, Value},

@@ -7,6 +7,7 @@
 use super::{
     Format,
     arithmetic::{narrowed, widened},
+    is_small,
 };
 use crate::{
     ir::mlir::{Attr, Builder, Op, Type, Value},
@@ -24,6 +25,22 @@ pub fn neutral(kind: &str, ty: Type) -> f64 {
         "minnumf" | "maxnumf" if small.is_none_or(Format::has_nan) => f64::NAN,
         "minnumf" | "minimumf" => highest,
         _ => small.filter(|format| !format.is_signed()).map_or(-highest, Format::least_normal),
+    }
+}
+
+/// Upstream starts the maximum of a `linalg.softmax` from a NaN and its sum from a zero, whatever the type.
+///
+/// ```mlir
+/// linalg.softmax ins(%t : tensor<?xf4E2M1FN>)  =>  arith.extf, linalg.softmax in f32, arith.truncf
+/// ```
+pub fn widen_softmax(op: Op) {
+    let at = Builder::before(op);
+    let in_f32 = |tensor: Value<'_>| Type::tensor(&tensor.ty().shape(), Type::parse("f32"));
+    let [result] = op.results()[..] else { return };
+    if op.types().all(|ty| is_small(ty) && ty.is_ranked()) {
+        let operands = [0, 1].map(|nth| at.value("arith.extf", &[op.operand(nth)], in_f32(op.operand(nth))));
+        let wide = at.op(op.name(), &operands, &[in_f32(result)], &op.attrs()).result();
+        op.replace(&[at.value("arith.truncf", &[wide], result.ty())]);
     }
 }
 

@@ -36,6 +36,7 @@ pub fn decompose(module: &mut Module, _: &Request) -> Result<()> {
     if let Some(op) = module.op().find("linalg.softmax").into_iter().find(|&op| !has_tensors(op)) {
         return Err(op.error("`linalg.softmax` can be lowered on tensors, but not on memrefs"));
     }
+    module.op().find("linalg.softmax").into_iter().for_each(super::float::widen_softmax);
     module.op().set_attr("transform.with_named_sequence", Attr::unit());
     Builder::at_end(module.body(), module.op().location()).text(&[], DECOMPOSE);
     module.run("transform-interpreter{entry-point=__kiln_decompose}")?;
