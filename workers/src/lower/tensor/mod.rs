@@ -30,6 +30,7 @@ transform.named_sequence @__kiln_decompose(%root: !transform.any_op {transform.r
 }"#;
 
 pub fn decompose(module: &mut Module, _: &Request) -> Result<()> {
+    module.op().find("linalg.softmax").into_iter().for_each(super::float::widen_softmax);
     module.op().set_attr("transform.with_named_sequence", Attr::unit());
     Builder::at_end(module.body(), module.op().location()).text(&[], DECOMPOSE);
     module.run("transform-interpreter{entry-point=__kiln_decompose}")?;
