@@ -28,6 +28,10 @@ pub fn from_module(mut module: Module, request: &Request) -> Result<(Vec<u8>, Ve
     for op in module.op().walk().into_iter().filter(|op| matches!(op.place(), Place::Nowhere)) {
         op.parent().inspect(|parent| op.set_location(parent.location()));
     }
+    // Lowering makes such ops for itself, and trusts their form.
+    if let Some(op) = module.op().walk().into_iter().find(|op| op.name().starts_with("kiln.")) {
+        return Err(op.error(format!("`{}` cannot be lowered: the dialect `kiln` is reserved", op.name())));
+    }
     lower::tosa::allow_computed_padding(&module);
     module.verify()?;
     drop_directions(&module, keep_locations);
