@@ -223,3 +223,65 @@ def test_a_variable_keeps_its_value_between_calls(kiln):
         }""")
     library = ctypes.CDLL(str(kiln.compile(kiln.folder / "double.mlir", "cpu", "so").path))
     assert [library.next() for _ in range(3)] == [1, 2, 4]
+
+
+def test_long_integers(kiln):
+    """Each function gives the high word of its result, from -3 * 2^100."""
+    ty, x = "tensor<1xi128>", -3 << 100
+    cases = {
+        "bitwise_not": (f"%x : ({ty})", ~x),
+        "abs": (f"%x : ({ty})", -x),
+        "negate": (f"%x, %zero, %zero : ({ty}, {ty}, {ty})", -x),
+        "reduce_max": (f"%x {{axis = 0 : i32}} : ({ty})", x),
+        "reduce_min": (f"%x {{axis = 0 : i32}} : ({ty})", x),
+        "cast": ("%huge : (tensor<1xf32>)", 2**127 - 1),
+    }
+    functions = (
+        f"""func.func @{name}_high() -> i64 {{
+          %x = arith.constant dense<{x}> : {ty}
+          %zero = arith.constant dense<0> : {ty}
+          %huge = arith.constant dense<3.0e38> : tensor<1xf32>
+          %c0 = arith.constant 0 : index
+          %c64 = arith.constant 64 : i128
+          %result = tosa.{name} {operands} -> {ty}
+          %number = tensor.extract %result[%c0] : {ty}
+          %high = arith.shrui %number, %c64 : i128
+          %word = arith.trunci %high : i128 to i64
+          return %word : i64
+        }}"""
+        for name, (operands, _) in cases.items()
+    )
+    (kiln.folder / "long.mlir").write_text("\n".join(functions))
+    library = ctypes.CDLL(str(kiln.compile(kiln.folder / "long.mlir", "cpu", "so").path))
+    for name, (_, expected) in cases.items():
+        assert ctypes.CFUNCTYPE(ctypes.c_int64)((f"{name}_high", library))() == expected >> 64, name
+
+
+def test_blocks_out_of_order_and_tensors_without_a_rank(kiln):
+    (kiln.folder / "odd.mlir").write_text("""
+        func.func @pass(%c: tensor<i1>, %x: tensor<*xf32>, %y: tensor<*xf32>) -> tensor<*xf32> {
+          %same = tosa.identity %x : (tensor<*xf32>) -> tensor<*xf32>
+          %0 = tosa.cond_if %c (%a = %same) : tensor<i1> (tensor<*xf32>) -> tensor<*xf32> {
+          ^then(%a: tensor<*xf32>):
+            tosa.yield %a : tensor<*xf32>
+          } else {
+          ^else(%a: tensor<*xf32>):
+            tosa.yield %y : tensor<*xf32>
+          }
+          return %0 : tensor<*xf32>
+        }
+        func.func @total() -> i32 {
+          cf.br ^first
+        ^second:
+          %tiled = tosa.tile %wide, %thrice : (tensor<?xi32>, !tosa.shape<1>) -> tensor<?xi32>
+          %sum = tosa.reduce_sum %tiled {axis = 0 : i32} : (tensor<?xi32>) -> tensor<1xi32>
+          %c0 = arith.constant 0 : index
+          %number = tensor.extract %sum[%c0] : tensor<1xi32>
+          return %number : i32
+        ^first:
+          %bytes = "tosa.const"() <{values = sparse<[[1], [3]], [200, 7]> : tensor<4xui8>}> : () -> tensor<4xui8>
+          %wide = tosa.cast %bytes : (tensor<4xui8>) -> tensor<?xi32>
+          %thrice = tosa.const_shape {values = dense<3> : tensor<1xindex>} : () -> !tosa.shape<1>
+          cf.br ^second
+        }""")
+    assert ctypes.CDLL(str(kiln.compile(kiln.folder / "odd.mlir", "cpu", "so").path)).total() == 3 * (200 + 7)

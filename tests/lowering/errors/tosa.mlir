@@ -20,9 +20,23 @@ func.func @f(%x: tensor<2xi32>) -> tensor<2xi32> {
 }
 // -----
 // targets: cpu
-func.func @f(%x: tensor<2xi128>) -> tensor<2xi128> {
-  %0 = tosa.abs %x : (tensor<2xi128>) -> tensor<2xi128>  // error: `tosa.abs` cannot be lowered for `i128`
-  return %0 : tensor<2xi128>
+func.func @f(%x: tensor<2xi128>, %t: tensor<256xi8>) -> tensor<2xi8> {
+  %0 = tosa.table %x, %t : (tensor<2xi128>, tensor<256xi8>) -> tensor<2xi8>  // error: `tosa.table` cannot be lowered for `i128`
+  return %0 : tensor<2xi8>
+}
+// -----
+// targets: cpu
+func.func @f() {
+  %0 = "kiln.retype"() : () -> i32  // error: the dialect `kiln` is reserved
+  return
+}
+// -----
+// targets: cpu
+func.func @f() {
+  return
+^unreached:
+  %0 = tosa.identity %0 : (tensor<2xf32>) -> tensor<2xf32>  // error: `tosa.identity` depends on its own result
+  return
 }
 // -----
 // targets: cpu

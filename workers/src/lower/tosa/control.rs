@@ -6,17 +6,18 @@
 //! ```
 
 use super::{
-    retype::retype,
-    site::{Site, Sizes},
+    number::{Element, Scope},
+    retype::{retype, source},
+    site::sizes_of,
+    tensor::Tensor,
 };
 use crate::{
     ir::mlir::{Builder, Op, Type, Value},
     report::Result,
 };
 
-pub fn condition<'m>(op: Op<'m>, known: &mut Sizes<'m>) -> Result<()> {
-    let (holds, at) = (Site::new(op, known)?.tensors[0].scalar(), Builder::before(op));
-    let choice = at.with_regions("scf.if", &[holds.value], &types(&op.results()), &[], 2);
+pub fn condition(op: Op) -> Result<()> {
+    let choice = Builder::before(op).with_regions("scf.if", &[holds(op)?], &types(&op.results()), &[], 2);
     for (new, old) in choice.regions().into_iter().zip(op.regions()) {
         new.take_blocks(old);
         let block = new.blocks()[0];
@@ -38,11 +39,11 @@ pub fn while_loop(op: Op) {
     op.replace(&like(at, &new.results(), &op.results()));
 }
 
-pub fn end<'m>(op: Op<'m>, known: &mut Sizes<'m>) -> Result<()> {
+pub fn end(op: Op) -> Result<()> {
     let (at, parent) = (Builder::before(op), op.parent().expect("it ends a region"));
     match parent.name() {
         "scf.while" if parent.body() == op.block() => {
-            let goes_on = Site::new(op, known)?.tensors[0].scalar().value;
+            let goes_on = holds(op)?;
             let carried = like(at, &parent.blocks()[0].arguments(), &parent.results());
             at.op("scf.condition", &[vec![goes_on], carried].concat(), &[], &[])
         }
@@ -52,6 +53,17 @@ pub fn end<'m>(op: Op<'m>, known: &mut Sizes<'m>) -> Result<()> {
     };
     op.erase();
     Ok(())
+}
+
+/// The one element of the op's first operand.
+fn holds<'m>(op: Op<'m>) -> Result<Value<'m>> {
+    let (scope, value) = (Scope::new(Builder::before(op)), source(op.operand(0)));
+    if !value.ty().is_ranked() {
+        return Err(op.error(format!("{} needs to know the rank of a `{}`", op.described(), value.ty())));
+    }
+    Ok(Tensor { scope, value, element: Element::of(value.ty()), sizes: sizes_of(scope, value) }
+        .scalar()
+        .value)
 }
 
 fn types(values: &[Value]) -> Vec<Type> {

@@ -145,7 +145,7 @@ fn on_integers<'m>(site: &Site<'m>, x: &[Number<'m>]) -> Option<Number<'m>> {
         "mul" => match site.tensors[2].scalar() {
             shift if shift.is_zero() => a.to(to) * b.to(to),
             shift => {
-                let [a, b, shift] = [a, b, shift].map(|number| number.to(Element::int(64)));
+                let [a, b, shift] = [a, b, shift].map(|number| number.to(Element::int(to.bits().max(64))));
                 ((a * b + ((shift.like(1) << shift) >> 1)) >> shift).to(to)
             }
         },
@@ -166,7 +166,8 @@ fn negate<'m>(site: &Site<'m>, x: Number<'m>) -> Number<'m> {
         return (output_zero - (x - input_zero)).saturated(to);
     }
     // Only bytes have zero points, so these need no wider type.
-    if from.is_unsigned { x.like(0) } else { x.like(0) - x.max(from.range().0 as i64 + 1) }
+    let [least, most] = site.scope.limits(from);
+    if from.is_unsigned { least } else { x.is("eq", least).select(most, x.like(0) - x) }
 }
 
 /// A byte picks one of 256 entries. Of 16 bits, the high 9 pick one of 512 intervals, and the low 7 a place in it.

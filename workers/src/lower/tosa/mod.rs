@@ -32,6 +32,7 @@ use crate::{
     report::Result,
 };
 use site::{Site, Sizes, is_shape};
+use std::collections::HashSet;
 use tensor::Tensor;
 
 pub fn has_quantized_types(op: Op) -> bool {
@@ -40,16 +41,17 @@ pub fn has_quantized_types(op: Op) -> bool {
 
 pub fn lower(module: &mut Module, _: &Request) -> Result<()> {
     let (mut known, mut shape_ops) = (Sizes::new(), Vec::new());
-    for op in module.op().walk().into_iter().filter(|op| ["tosa", "quant"].contains(&op.dialect())) {
+    for op in definitions_first(module)? {
         match op.name() {
-            "tosa.cond_if" => control::condition(op, &mut known)?,
+            "tosa.cond_if" => control::condition(op)?,
             "tosa.while_loop" => control::while_loop(op),
-            "tosa.yield" => control::end(op, &mut known)?,
+            "tosa.yield" => control::end(op)?,
             "tosa.custom" => {
                 return Err(
                     op.error("`tosa.custom` cannot be lowered: only its maker knows what it computes")
                 );
             }
+            "tosa.identity" if op.operand(0).ty() == op.result().ty() => op.replace(&[op.operand(0)]),
             "quant.scast" => {
                 op.replace(&[retype::retype(Builder::before(op), op.operand(0), op.result().ty())])
             }
@@ -70,6 +72,29 @@ pub fn lower(module: &mut Module, _: &Request) -> Result<()> {
     retype::finish(module)?;
     // TOSA's verifier misses some sizes that disagree, and that of `linalg` finds them.
     module.verify()
+}
+
+/// The ops to lower. In the text, a block may come before the one that defines its values.
+fn definitions_first(module: &Module) -> Result<Vec<Op<'_>>> {
+    let (mut ordered, mut begun, mut ended) = (Vec::new(), HashSet::new(), HashSet::new());
+    let mut pending = Vec::from_iter(module.op().walk().into_iter().rev().map(|op| (op, false)));
+    while let Some((op, is_ready)) = pending.pop() {
+        let mut definitions = op.operands().into_iter().filter_map(|operand| operand.definition());
+        if begun.insert(op) {
+            pending.push((op, true));
+            pending.extend(definitions.map(|definition| (definition, false)));
+        } else if is_ready {
+            if ["tosa", "quant"].contains(&op.dialect()) {
+                // MLIR allows that in a block that nothing reaches.
+                if definitions.any(|definition| !ended.contains(&definition)) {
+                    return Err(op.error(format!("{} depends on its own result", op.described())));
+                }
+                ordered.push(op);
+            }
+            ended.insert(op);
+        }
+    }
+    Ok(ordered)
 }
 
 fn tensors<'m>(site: &Site<'m>) -> Result<Vec<Tensor<'m>>> {

@@ -53,7 +53,12 @@ impl Element {
         if self.is_float() && self.bits() < 32 { Element::named("f32") } else { self }
     }
 
-    /// The least and the largest integer.
+    /// An integer of more than 64 bits, whose literals an `i64` cannot spell.
+    fn is_long(self) -> bool {
+        !self.is_float() && self.bits() > 64
+    }
+
+    /// The least and the largest integer, of at most 64 bits.
     pub fn range(self) -> (i128, i128) {
         let count = 1 << self.bits();
         if self.is_unsigned { (0, count - 1) } else { (-count / 2, count / 2 - 1) }
@@ -80,8 +85,19 @@ impl<'m> Scope<'m> {
     pub fn whole(self, element: Element, number: i64) -> Number<'m> {
         match element.is_float() {
             true => self.float(element, number as f64),
+            false if element.is_long() => self.whole(Element::int(64), number).to(element),
             false => self.number(self.at.int(element.ty, number), element),
         }
+    }
+
+    /// The least and the largest integer, of any width.
+    pub fn limits(self, element: Element) -> [Number<'m>; 2] {
+        if !element.is_long() {
+            return <[i128; 2]>::from(element.range()).map(|limit| self.whole(element, limit as i64));
+        }
+        let ones = self.whole(element, -1);
+        let most = ones.binary("arith.shrui", i64::from(!element.is_unsigned));
+        [most ^ ones, most]
     }
 
     pub fn float(self, element: Element, number: f64) -> Number<'m> {
@@ -114,6 +130,9 @@ impl<'m> Operand<'m> for Number<'m> {
 
 impl<'m> Operand<'m> for i64 {
     fn beside(self, other: Number<'m>) -> Number<'m> {
+        if other.element.is_long() {
+            return other.scope.whole(other.element, self);
+        }
         let (at, ty) = (other.scope.at, other.value.ty());
         Number {
             value: if other.element.is_float() { at.float(ty, self as f64) } else { at.int(ty, self) },
@@ -233,18 +252,19 @@ impl<'m> Number<'m> {
 
     /// The nearest integer of `element`; of two, the even one. A NaN gives zero.
     pub fn saturated(self, element: Element) -> Number<'m> {
-        let (least, most) = element.range();
         if !self.element.is_float() {
-            let (own_least, own_most) = self.element.range();
+            let ((least, most), (own_least, own_most)) = (element.range(), self.element.range());
             let raised = if least > own_least { self.max(least as i64) } else { self };
             return if most < own_most { raised.min(most as i64) } else { raised }.to(element);
         }
-        // A float holds these two powers of two, and may not hold `most`.
         let whole = self.to(self.element.at_least_f32()).unary("math.roundeven");
-        let [low, above] = [least, most + 1].map(|limit| whole.scope.float(whole.element, limit as f64));
-        let inside = (whole.is("ge", low) & whole.is("lt", above)).select(whole, whole.like(0)).to(element);
-        let raised = whole.is("lt", low).select(inside.like(least as i64), inside);
-        whole.is("ge", above).select(inside.like(most as i64), raised)
+        // A float holds a power of two, and may not hold `most`.
+        let above = 2f64.powi(element.bits() as i32 - i32::from(!element.is_unsigned));
+        let low = if element.is_unsigned { 0.0 } else { -above };
+        let [low, above] = [low, above].map(|limit| whole.scope.float(whole.element, limit));
+        let inside = (whole.is("gt", low) & whole.is("lt", above)).select(whole, whole.like(0)).to(element);
+        let [least, most] = whole.scope.limits(element);
+        whole.is("ge", above).select(most, whole.is("le", low).select(least, inside))
     }
 }
 

@@ -18,8 +18,8 @@ use crate::report::Result;
 /// What any element replaces in a search for the largest, or else for the smallest.
 fn worst<'m>(site: &Site<'m>, element: Element, seeks_largest: bool) -> Number<'m> {
     if !element.is_float() {
-        let (least, most) = element.range();
-        return site.scope.whole(element, if seeks_largest { least } else { most } as i64);
+        let [least, most] = site.scope.limits(element);
+        return if seeks_largest { least } else { most };
     }
     let infinity = if seeks_largest { f64::NEG_INFINITY } else { f64::INFINITY };
     site.scope.float(element, if ignores_nans(site) { f64::NAN } else { infinity })

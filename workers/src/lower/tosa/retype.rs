@@ -38,13 +38,19 @@ fn is_cast_to_unranked(op: Op) -> bool {
     op.is("tensor.cast") && !op.result().ty().is_ranked()
 }
 
-/// A dense attribute with the same bits and signless integers. A resource that was elided has no bits.
+/// A dense or sparse attribute with the same bits and signless integers. A resource that was elided has no bits.
 pub fn signless(values: Attr) -> Option<Attr> {
     let element = Element::of(values.ty()).ty;
     if element == values.ty().element() {
         return Some(values);
     }
-    Attr::dense(Type::tensor(&values.ty().shape(), element), values.dense_bytes()?.0)
+    let ty = Type::tensor(&values.ty().shape(), element);
+    if let Some((bytes, _)) = values.dense_bytes() {
+        return Attr::dense(ty, bytes);
+    }
+    let text = values.to_string();
+    let (numbers, _) = text.rsplit_once(" : ").filter(|_| text.starts_with("sparse<"))?;
+    Some(Attr::parse(&format!("{numbers} : {ty}")))
 }
 
 pub fn finish(module: &Module) -> Result<()> {

@@ -39,10 +39,12 @@ impl<'m> Site<'m> {
     pub fn new(op: Op<'m>, known: &mut Sizes<'m>) -> Result<Site<'m>> {
         let (name, scope) = (op.name().trim_start_matches("tosa."), Scope::new(Builder::before(op)));
         let mut site = Site { op, name, scope, tensors: Vec::new(), shapes: Vec::new() };
+        let is_fixed_point = ["rescale", "apply_scale", "avg_pool2d", "table"].contains(&name);
+        let widths = 1..=if is_fixed_point { 64 } else { u32::MAX };
         for ty in op.types().filter(|&ty| !is_shape(ty)) {
             let element = Element::of(ty);
             let is_number =
-                element.is_float() || element.ty.bits(64).is_some_and(|bits| (1..=64).contains(&bits));
+                element.is_float() || element.ty.bits(64).is_some_and(|bits| widths.contains(&bits));
             site.require(is_number, format_args!("cannot be lowered for `{}`", ty.element()))?;
         }
         let indices =
