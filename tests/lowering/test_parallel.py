@@ -97,6 +97,34 @@ def test_a_task_that_blocks_gives_way_and_one_that_nothing_awaits_ends(kiln):
     assert kiln("run", source, "-t", "cpu", "--threads=1").split() == ["inner", "outer"]
 
 
+def test_a_thread_of_a_tasks_team_gives_way_too(kiln):
+    """Both workers are at their teams' barriers by the time that the other members await."""
+    source = write(
+        kiln,
+        r"""func.func private @usleep(i32) -> i32
+        func.func private @team() {
+          %second = arith.constant 1 : i32
+          %microseconds = arith.constant 50000 : i32
+          omp.parallel { omp.masked filter(%second : i32) {
+            %ignored = func.call @usleep(%microseconds) : (i32) -> i32
+            %inner = async.execute { vector.print str "inner\n"
+              async.yield }
+            async.await %inner : !async.token
+            omp.terminator
+          } omp.terminator }
+          return
+        }
+        func.func @main() {
+          %one = async.execute { func.call @team() : () -> ()
+            async.yield }
+          %other = async.execute { func.call @team() : () -> ()
+            async.yield }
+          return
+        }""",
+    )
+    assert kiln("run", source, "-t", "cpu", "--threads=2").split() == ["inner", "inner"]
+
+
 SQUARES = """(%m: memref<?xi32>) {kernel} {{
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index

@@ -25,12 +25,12 @@ struct object {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static struct job *first, **last = &first;
-// A worker that waits for an object is blocked and not running, so that another can take its place.
+// A worker that waits for an object is blocked and not running, so that another can take its place. The
+// threads of its OpenMP team give way too, since it may be waiting for them at a barrier.
 static int running, blocked;
-static _Thread_local bool is_worker;
 
 static void work(void *unused) {
-  is_worker = true;
+  works_for_task = true;
   pthread_mutex_lock(&lock);
   while (first && running <= usual_threads) {
     struct job job = *first;
@@ -42,7 +42,6 @@ static void work(void *unused) {
   }
   if (--running == 0) pthread_cond_broadcast(&changed);
   pthread_mutex_unlock(&lock);
-  is_worker = false;
 }
 
 static void add_worker(void) {
@@ -109,10 +108,10 @@ static void when_ready(struct object *object, struct job *job) {
 static void await(struct object *object) {
   pthread_mutex_lock(&lock);
   if (object->pending > 0) {
-    if (is_worker) running--, blocked++, add_worker();
+    if (works_for_task) running--, blocked++, add_worker();
     object->is_awaited = true;
     while (object->pending > 0) pthread_cond_wait(&changed, &lock);
-    if (is_worker) running++, blocked--;
+    if (works_for_task) running++, blocked--;
   }
   pthread_mutex_unlock(&lock);
 }

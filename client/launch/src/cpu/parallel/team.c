@@ -14,6 +14,7 @@ struct region {
   void (*work)(void *);
   void *data;
   struct share *share;
+  bool is_of_task;
   int wanted_threads, helpers;
   _Atomic int last_number;
 };
@@ -57,6 +58,7 @@ static void take_part(struct region *region, int number) {
 
 static void help(void *argument) {
   struct region *region = argument;
+  works_for_task = region->is_of_task;
   take_part(region, ++region->last_number);
   pthread_mutex_lock(&region->team.lock);
   if (--region->helpers == 0) pthread_cond_broadcast(&region->team.changed);
@@ -76,7 +78,7 @@ void GOMP_parallel(void (*work)(void *), void *data, unsigned threads, unsigned 
                                                 : most_threads;
   struct region region = {
       .team = {NEW_TEAM, .size = size, .level = outer->team->level + 1, .is_active = outer->team->is_active || size > 1},
-      .work = work, .data = data, .share = new_share(size),
+      .work = work, .data = data, .share = new_share(size), .is_of_task = works_for_task,
       .wanted_threads = outer->task->wanted_threads, .helpers = size - 1};
   for (int n = 1; n < size; n++) run_on_thread(help, &region);
   take_part(&region, 0);

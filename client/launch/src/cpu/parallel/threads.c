@@ -9,6 +9,7 @@
 #define SIGNAL_STACK_BYTES (64 << 10)
 
 int usual_threads, most_threads;
+_Thread_local bool works_for_task;
 static size_t stack_bytes;
 
 struct thread {

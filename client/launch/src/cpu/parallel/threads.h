@@ -11,6 +11,9 @@ extern int usual_threads;
 // `--threads`, or else more than any code needs.
 extern int most_threads;
 
+// Whether this thread runs an `async` task, or is in a team that one has started.
+extern _Thread_local bool works_for_task;
+
 // Starts `work` at once, on an idle thread or a new one.
 void run_on_thread(void (*work)(void *), void *data);
 
