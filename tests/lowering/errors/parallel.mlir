@@ -64,3 +64,15 @@ func.func @f(%n: index) {
   }
   return
 }
+// -----
+// targets: cpu
+func.func @f(%before: !async.token) {
+  %token = async.execute {
+    omp.taskgroup {
+      async.await %before : !async.token  // error: may move its task to another thread inside `omp.taskgroup`
+      omp.terminator
+    }
+    async.yield
+  }
+  return
+}

@@ -13,6 +13,9 @@ const MAX_PROMOTED_BYTES: u64 = 16 << 10;
 /// Marks an allocation that its function frees before it can run again.
 pub const LOCAL: &str = "kiln.local";
 
+/// Marks a `memref.alloca` that must outlast the trip through its loop.
+pub const LASTING: &str = "kiln.lasting";
+
 /// Whether a temporary of this shape goes on the stack on every device.
 pub fn is_small(ty: Type) -> bool {
     let bytes = layout::element_bytes(ty.element(), 64).zip(ty.count());
@@ -52,7 +55,7 @@ pub fn promote(module: &mut Module, request: &Request) -> Result<()> {
 }
 
 pub fn tidy(module: &mut Module, request: &Request) -> Result<()> {
-    module.op().find("memref.alloca").into_iter().for_each(hoist);
+    module.op().find("memref.alloca").into_iter().filter(|op| op.attr(LASTING).is_none()).for_each(hoist);
     for scope in module.op().find("memref.alloca_scope") {
         // Upstream's lowering fails once the scope holds a loop, which makes several blocks of it.
         let restores = request.target.family() != Family::Spirv && !scope.find("memref.alloca").is_empty();

@@ -64,6 +64,12 @@ pub fn size_of(at: Builder, ty: Type) -> Value {
     at.value("llvm.ptrtoint", &[element(at, null, number(at, 1), ty)], word())
 }
 
+/// The same for its alignment, which is how far it is put from a byte before it.
+pub fn alignment_of(at: Builder, ty: Type) -> Value {
+    let padded = Type::parse(&format!("!llvm.struct<(i8, {ty})>"));
+    at.value("llvm.sub", &[size_of(at, padded), size_of(at, ty)], word())
+}
+
 /// A pointer as it is, and for a ranked memref the address of its first element.
 pub fn address<'m>(at: Builder<'m>, variable: Value<'m>, index_bits: u32) -> Value<'m> {
     let ty = variable.ty();

@@ -46,7 +46,10 @@ pub fn outline(module: &Module, index_bits: u32) -> Result<Option<Vec<Concurrent
         match op.dialect() {
             // It is a declaration, or has gone with the op around it.
             _ if function_of(op).is_none() && !op.is("async.func") => {}
-            "omp" => omp::lower(op, &mut outliner, index_bits)?,
+            "omp" => {
+                asynchronous::refuse_change_of_thread(op)?;
+                omp::lower(op, &mut outliner, index_bits)?
+            }
             "async" => asynchronous::outline(op, &mut outliner)?,
             _ => {}
         }

@@ -59,8 +59,12 @@ static bool next_chunk(long *from, long *to) {
     pthread_cond_broadcast(&member->team->changed);
   }
   long start = share->taken;
-  if (share->schedule == STATIC) {
-    if (chunk == 0) chunk = share->count / threads + (share->count % threads != 0);
+  if (share->schedule == STATIC && chunk == 0) {
+    // As compiled code shares out a static loop, since OpenMP promises a thread the same iterations of both.
+    long each = share->count / threads, spare = share->count % threads, number = member->number;
+    start = member->chunks++ ? share->count : number * each + (number < spare ? number : spare);
+    chunk = each + (number < spare);
+  } else if (share->schedule == STATIC) {
     if (__builtin_mul_overflow(member->chunks++ * threads + member->number, chunk, &start)) start = share->count;
   }
   long left = start < share->count ? share->count - start : 0;

@@ -13,7 +13,7 @@ mod coroutine;
 mod references;
 
 use super::{
-    Concurrent,
+    Concurrent, function_of,
     outline::{ASYNC, Outliner, keep_buffers, splice},
 };
 use crate::{
@@ -132,6 +132,26 @@ fn refuse_unknown(op: Op) -> Result<()> {
             Err(op
                 .error(format!("{} cannot pass a `{ty}` between tasks; use a ranked memref", op.described())))
         }
+        None => Ok(()),
+    }
+}
+
+/// The OpenMP runtime keeps the state of some ops with the thread, and after an await a task goes on on any thread.
+pub fn refuse_change_of_thread(op: Op) -> Result<()> {
+    let has_state = matches!(op.name(), "omp.wsloop" | "omp.sections" | "omp.taskgroup");
+    if !has_state || function_of(op).is_none_or(|function| function.attr(COROUTINE).is_none()) {
+        return Ok(());
+    }
+    let is_bound = |it: &Op| *it == op || matches!(it.name(), "async.execute" | "omp.parallel" | "omp.task");
+    let suspends = |it: &Op| it.dialect() == "async" && it.name().contains(".await");
+    match op.walk().into_iter().filter(suspends).find(|it| it.ancestors().find(is_bound) == Some(op)) {
+        Some(wait) => Err(wait
+            .error(format!(
+                "{} may move its task to another thread inside {}",
+                wait.described(),
+                op.described()
+            ))
+            .note("put an `omp.parallel` around that")),
         None => Ok(()),
     }
 }

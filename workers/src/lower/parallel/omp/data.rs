@@ -124,7 +124,10 @@ impl<'m> Copies<'m> {
         let (op, given, is_task) = (self.op, original.ty(), self.op.is("omp.task"));
         let is_fixed = given.has_identity_layout() && given.count().is_some();
         let memory = match is_task {
-            true if given == pointer() => runtime::get(at, "malloc", &[memory::size_of(at, ty)], given),
+            true if given == pointer() => {
+                let layout = [memory::alignment_of(at, ty), memory::size_of(at, ty)];
+                runtime::get(at, "aligned_alloc", &layout, given)
+            }
             true if is_fixed => at.allocate("memref.alloc", given, &[]),
             false if given == pointer() => Variable::on_stack(op, ty).address,
             false if is_fixed => memory::start_of_function(op).allocate("memref.alloca", given, &[]),

@@ -13,6 +13,7 @@ use crate::{
         control::nest_loops,
         parallel::{memory::Variable, outline::splice},
         runtime::{self, narrow, widen, word},
+        stack::LASTING,
     },
     report::Result,
 };
@@ -61,6 +62,7 @@ pub fn lower<'m>(op: Op<'m>, module: &'m Module) -> Result<()> {
         nest = nest.children()[0];
         clauses::refuse_unknown(nest)?;
     }
+    keep_slots_of_tasks(nest);
     let (bounds, rank) = (nest.operands(), nest.operands().len() / 3);
     let axis = |n: usize| {
         Axis::new(
@@ -98,6 +100,19 @@ pub fn lower<'m>(op: Op<'m>, module: &'m Module) -> Result<()> {
         barrier_unless_nowait(at, op);
     }
     Ok(())
+}
+
+/// Unlike the `scf.for` that it becomes, a nest does not free its stack memory after each iteration, so a task may go
+/// on using that.
+fn keep_slots_of_tasks(nest: Op) {
+    let is_task = |op: Op| matches!(op.name(), "omp.task" | "async.execute" | "async.call");
+    if nest.walk().into_iter().any(is_task) {
+        let is_scope = |op: &Op| *op == nest || matches!(op.name(), "scf.for" | "memref.alloca_scope");
+        let slots = nest.find("memref.alloca").into_iter();
+        slots
+            .filter(|slot| slot.ancestors().find(is_scope) == Some(nest))
+            .for_each(|slot| slot.set_attr(LASTING, Attr::unit()));
+    }
 }
 
 /// The sections are the iterations of a loop, which threads take one at a time.

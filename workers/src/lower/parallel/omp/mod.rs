@@ -89,9 +89,18 @@ fn parallel<'m>(op: Op<'m>, outliner: &mut Outliner<'m>) -> Result<()> {
 /// Puts the op's region at `at`, with this thread's copies of the variables that its clauses name.
 fn with_copies<'m>(at: Builder<'m>, op: Op<'m>, module: &'m Module) -> Result<()> {
     let copies = Copies::make(at, op, module)?;
+    // The team's tasks may use this thread's stack, which is gone by the runtime's own barrier.
+    let has_tasks = op.is("omp.parallel") && may_start_tasks(op);
     splice(at, op.regions()[0], &copies.arguments());
+    if has_tasks {
+        runtime::call(at, "GOMP_barrier", &[]);
+    }
     copies.finish(at);
     Ok(())
+}
+
+fn may_start_tasks(op: Op) -> bool {
+    op.walk().into_iter().any(|inner| inner.is("omp.task") || inner.name().contains(".call"))
 }
 
 /// The inside of a new `scf.if`.
