@@ -155,3 +155,63 @@ func.func @elementwise(%n: index) -> index {
   %x = tensor.extract %q[%c1] : tensor<2xindex>
   return %x : index
 }
+
+// passes: 4
+func.func @forall(%n: index) -> f32 {
+  %c0 = arith.constant 0 : index
+  %zeros = arith.constant dense<0.0> : tensor<4xf32>
+  %one = arith.constant dense<1.0> : tensor<1xf32>
+  %all = scf.forall (%i) in (%n) shared_outs(%whole = %zeros) -> tensor<4xf32> {
+    scf.forall.in_parallel {
+      tensor.parallel_insert_slice %one into %whole[%i] [1] [1] : tensor<1xf32> into tensor<4xf32>  // fails 5: `tensor.parallel_insert_slice` is out of bounds on axis 0: the first index is 4, the last is 4, the size is 4
+    }
+  }
+  %x = tensor.extract %all[%c0] : tensor<4xf32>
+  return %x : f32
+}
+
+// passes: 4
+func.func @materialize(%n: index) -> index {
+  %c0 = arith.constant 0 : index
+  %c4 = arith.constant 4 : index
+  %size = arith.maxui %c4, %n : index
+  %t = tensor.splat %n[%size] : tensor<?xindex>
+  %m = memref.alloca(%n) : memref<?xindex>
+  bufferization.materialize_in_destination %t in writable %m : (tensor<?xindex>, memref<?xindex>) -> ()  // fails 2: `bufferization.materialize_in_destination` has operands of different sizes on axis 0: one is 4, the other is 2
+  %x = memref.load %m[%c0] : memref<?xindex>
+  return %x : index
+}
+
+// passes: 4
+func.func @unranked(%n: index) {
+  %a = memref.alloca(%n) : memref<2x?xf32>
+  %b = memref.alloca() : memref<2x4xf32>
+  %from = memref.cast %a : memref<2x?xf32> to memref<*xf32>
+  %to = memref.cast %b : memref<2x4xf32> to memref<*xf32>
+  memref.copy %from, %to : memref<*xf32> to memref<*xf32>  // fails 5: `memref.copy` has operands of different sizes: one is 5, the other is 4
+  return
+}
+
+// passes: 0
+func.func @axis(%n: index) -> index {
+  %c0 = arith.constant 0 : index
+  %c2 = arith.constant 2 : index
+  %m = memref.alloca(%n) : memref<?xf32>
+  %is_asked = arith.cmpi ne, %n, %c0 : index
+  %size = scf.if %is_asked -> index {
+    %x = memref.dim %m, %c2 : memref<?xf32>  // fails 1: `memref.dim` has no such axis: the axis is 2, the rank is 1
+    scf.yield %x : index
+  } else {
+    scf.yield %c0 : index
+  }
+  return %size : index
+}
+
+// passes: -1
+func.func @before(%n: index) {
+  %m = memref.alloca() : memref<2xf32>
+  %v = arith.constant dense<0.0> : vector<4xf32>
+  %mask = arith.constant dense<[false, true, true, true]> : vector<4xi1>
+  vector.transfer_write %v, %m[%n], %mask : vector<4xf32>, memref<2xf32>  // fails -2: `vector.transfer_write` is out of bounds on axis 0: the first index is -1
+  return
+}

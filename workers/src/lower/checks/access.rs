@@ -16,8 +16,8 @@ enum Reach<'m> {
     Offsets(Value<'m>),
     /// As many elements as the mask has set lanes.
     Packed,
-    /// The op keeps within the bounds itself.
-    Guarded,
+    /// Lanes along this axis of the mask, of which the op itself leaves out those past the end.
+    Guarded { axis: usize },
 }
 
 impl<'m> Tests<'_, 'm> {
@@ -84,7 +84,13 @@ impl<'m> Tests<'_, 'm> {
             let name = format!("on axis {axis}");
             match reach {
                 None => self.require_within(&name, [index; 2], sizes[axis], is_idle),
-                Some(Reach::Guarded) => {}
+                Some(reach @ Reach::Guarded { .. }) => {
+                    let [first, _] = range(index, reach);
+                    let is_inside = at.compare_to("sge", first, 0);
+                    let holds =
+                        is_idle.map_or(is_inside, |is_idle| at.binary("arith.ori", is_idle, is_inside));
+                    self.require(holds, &format!("is out of bounds {name}"), &[("the first index", first)]);
+                }
                 Some(reach) if runs_on => {
                     let step = |flat, (&index, &size)| {
                         at.binary("arith.addi", at.binary("arith.muli", flat, size), index)
@@ -120,7 +126,7 @@ impl<'m> Tests<'_, 'm> {
             Some(if is_promised {
                 Reach::Lanes { count: vector.ty().shape()[of_vector]?, axis }
             } else {
-                Reach::Guarded
+                Reach::Guarded { axis }
             })
         };
         (0..rank).map(reach).collect()
@@ -144,13 +150,13 @@ impl<'m> Tests<'_, 'm> {
                 at.value("arith.trunci", &[offsets], ty)
             }
             Reach::Offsets(offsets) => at.cast("arith.extsi", offsets, ty),
-            Reach::Lanes { axis, .. } => {
+            Reach::Lanes { axis, .. } | Reach::Guarded { axis } => {
                 let lanes = positions(&ty.static_shape().unwrap_or_default());
                 let bytes = Vec::from_iter(lanes.iter().flat_map(|lane| lane[axis].to_ne_bytes()));
                 let numbers = Attr::dense(ty, &bytes).expect("there is one for each lane");
                 at.op("arith.constant", &[], &[ty], &[("value", numbers)]).result()
             }
-            Reach::Packed | Reach::Guarded => {
+            Reach::Packed => {
                 let count = self.reduce("add", at.value("arith.extui", &[mask], ty));
                 return [at.index(0), as_index(at.by("arith.subi", count, 1))];
             }

@@ -27,7 +27,7 @@ pub const CHECK: &str = "kiln.check";
 const MAX_NUMBERS: usize = 3;
 
 /// The ops whose regions may hold no test.
-const SEALED: [&str; 3] = ["memref.generic_atomic_rmw", "scf.forall.in_parallel", "omp.atomic.update"];
+const SEALED: [&str; 2] = ["memref.generic_atomic_rmw", "omp.atomic.update"];
 
 /// Writes the tests of one op.
 #[derive(Clone, Copy)]
@@ -51,7 +51,9 @@ pub fn insert(module: &mut Module, request: &Request) -> Result<()> {
     for op in module.op().walk().into_iter().skip(1) {
         if !op.ancestors().any(|outer| SEALED.contains(&outer.name())) {
             let is_returned = request.kind == Kind::Program && !concurrent.contains(&op);
-            let tests = Tests { op, at: Builder::before(op), module, request, is_returned, count: &count };
+            // That holds only insertions, whose operands are all made before it.
+            let next = op.parent().filter(|outer| outer.is("scf.forall.in_parallel")).unwrap_or(op);
+            let tests = Tests { op, at: Builder::before(next), module, request, is_returned, count: &count };
             tests.access();
             tests.shapes();
             tests.loops();
@@ -68,6 +70,11 @@ pub fn insert_in_program(module: &mut Module, request: &Request) -> Result<()> {
     super::vector::unmask(module, request)?;
     module.run("convert-elementwise-to-linalg")?;
     insert(module, request)
+}
+
+/// The name of the op that gives the `dim` or the `rank` of a tensor or a memref.
+fn query(shaped: Value, what: &str) -> String {
+    format!("{}.{what}", if shaped.ty().is_tensor() { "tensor" } else { "memref" })
 }
 
 impl<'m> Tests<'_, 'm> {
@@ -121,7 +128,7 @@ impl<'m> Tests<'_, 'm> {
 
     /// The sizes of a ranked memref or tensor.
     fn sizes(self, shaped: Value<'m>) -> Vec<Value<'m>> {
-        let (at, name) = (self.at, if shaped.ty().is_tensor() { "tensor.dim" } else { "memref.dim" });
+        let (at, name) = (self.at, &query(shaped, "dim"));
         let size = |(axis, size): (i64, Option<i64>)| {
             size.map_or_else(
                 || at.value(name, &[shaped, at.index(axis)], Type::index()),

@@ -1,21 +1,24 @@
 //! The sizes that slices, casts, copies, reshapes and allocations take on trust.
 
-use super::Tests;
+use super::{Tests, query};
 use crate::{
     ir::mlir::{Attr, Builder, Type, Value},
-    lower::{kernel::layout, mixed, view::Strided},
+    lower::{control::nest_loops, kernel::layout, mixed, view::Strided},
 };
 use kiln_proto::DYNAMIC;
 
 impl<'m> Tests<'_, 'm> {
     pub(super) fn shapes(self) {
         let (op, at) = (self.op, self.at);
-        let Some(("memref" | "tensor", name)) = op.name().split_once('.') else { return };
+        let Some(("memref" | "tensor" | "bufferization", name)) = op.name().split_once('.') else { return };
         match name {
             "subview" | "extract_slice" => self.slice(0),
-            "insert_slice" => self.slice(1),
+            "insert_slice" | "parallel_insert_slice" => self.slice(1),
             "cast" if op.result().ty().is_ranked() => self.cast(),
-            "copy" if op.types().all(Type::is_ranked) => self.same_sizes(&op.operands(), None),
+            "copy" | "materialize_in_destination" => match op.types().all(Type::is_ranked) {
+                true => self.same_sizes(&op.operands(), None),
+                false => self.same_sizes_of_any_rank([op.operand(0), op.operand(1)]),
+            },
             "concat" => self.same_sizes(&op.operands(), op.int("dim")),
             "expand_shape" => self.expansion(),
             "reshape" if op.types().all(Type::is_ranked) => {
@@ -34,8 +37,12 @@ impl<'m> Tests<'_, 'm> {
                     self.require(at.compare_to("sge", size, 0), "has a negative size", &[("it", size)]);
                 }
             }
-            "dim" if op.operand(1).constant().is_none() || !op.operand(0).ty().is_ranked() => {
+            "dim" => {
                 let (axis, rank) = (op.operand(1), self.rank(op.operand(0)));
+                if axis.constant().zip(rank.constant()).is_some_and(|(axis, rank)| (0..rank).contains(&axis))
+                {
+                    return;
+                }
                 self.require(
                     at.compare("ult", axis, rank),
                     "has no such axis",
@@ -49,7 +56,7 @@ impl<'m> Tests<'_, 'm> {
     fn rank(self, shaped: Value<'m>) -> Value<'m> {
         match shaped.ty().is_ranked() {
             true => self.at.index(shaped.ty().shape().len() as i64),
-            false => self.at.value(&format!("{}.rank", self.op.dialect()), &[shaped], Type::index()),
+            false => self.at.value(&query(shaped, "rank"), &[shaped], Type::index()),
         }
     }
 
@@ -146,6 +153,22 @@ impl<'m> Tests<'_, 'm> {
                 );
             }
         }
+    }
+
+    fn same_sizes_of_any_rank(self, both: [Value<'m>; 2]) {
+        let (at, [rank, other]) = (self.at, both.map(|shaped| self.rank(shaped)));
+        self.require_equal("has operands of different ranks", [("one", rank), ("the other", other)]);
+        // `dim` takes nothing of rank 0.
+        if rank.constant() == Some(0) || other.constant() == Some(0) {
+            return;
+        }
+        nest_loops(at, &[[at.index(0), rank, at.index(1)]], Vec::new(), |at, axes, nothing| {
+            let [one, other] =
+                both.map(|shaped| at.value(&query(shaped, "dim"), &[shaped, axes[0]], Type::index()));
+            Tests { at, ..self }
+                .require_equal("has operands of different sizes", [("one", one), ("the other", other)]);
+            nothing
+        });
     }
 
     fn expansion(self) {
