@@ -175,8 +175,10 @@ impl Lowering {
                 Ok(unit) => {
                     pieces.warnings[index] = anchored(unit.value.warnings());
                     pieces = pieces.add(index, unit).await?;
-                    // The limit holds for the module, however it is cut, since the next try has less to do.
-                    let may_stop = self.cache_of.is_some() && (waiting.len() > 0 || running.len() > at_once);
+                    // The limit holds for the module, however it is cut, since the next try has less to do, and an
+                    // inspection is of use as far as it got.
+                    let may_stop = (self.cache_of.is_some() || self.plan.watch.is_some())
+                        && (waiting.len() > 0 || running.len() > at_once);
                     if may_stop && pieces.making.time > compiler.workers.limits.time() {
                         return Err(compiler.workers.timed_out(doing(Step::Lower)));
                     }

@@ -134,7 +134,12 @@ fn the_time_limit_holds_for_all_units_together_and_each_try_gets_further() {
 
     let daemon = Daemon::with_flags(&["--workers", "1", "--job-timeout", &limit]);
     daemon.write("k.mlir", source.concat());
-    daemon.compile("k.mlir", "cpu", "k.o", &[]).fails(3, "time limit of");
+    let shown = daemon.compile("k.mlir", "cpu", "k.o", &["--timings"]).fails(3, "time limit of");
+    assert!(
+        shown.stderr.contains("llvm-codegen") && !shown.stderr.contains("did not fail"),
+        "{}",
+        shown.stderr
+    );
     let first = stored_units(&daemon).len();
     daemon.compile("k.mlir", "cpu", "k.o", &[]);
     assert!(0 < first && first < stored_units(&daemon).len());
