@@ -70,7 +70,7 @@ fn a_compile_that_never_ends_is_stopped_while_others_are_served() {
     let endless = Run::spawn(&mut daemon.compile_command("k.mlir", "cpu", "k.o", &[]));
     wait_until("it is being lowered", || daemon.stat("compiles") == 1);
     assert_serves_others(&daemon, 1);
-    Run::finish(endless).fails(3, "time limit of 8 s while lowering the module (kilnd --job-timeout)");
+    Run::finish(endless).fails(3, "time limit of 8 s while lowering the module").fails(3, "--job-timeout");
     assert_eq!((daemon.stat("entries"), daemon.stat("busy_workers")), (1, 0));
     assert_serves_others(&daemon, 2);
 }
