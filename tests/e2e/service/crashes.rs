@@ -73,11 +73,21 @@ fn a_tool_that_dies_and_a_job_that_gets_a_signal_name_their_stage() {
 }
 
 #[test]
-fn a_job_past_its_memory_limit_names_the_function_that_llvm_was_in() {
-    let daemon = Daemon::with_flags(&["--job-memory", "200MiB"]);
+fn a_job_past_its_memory_limit_names_the_function_that_llvm_or_mlir_was_in() {
+    let daemon = Daemon::with_flags(&["--workers", "1", "--job-memory", "64MiB"]);
     daemon.write("k.ll", assembling(&format!(".rept 1000000000\n{}\n.endr", "nop;".repeat(20))));
     let run = daemon.compile("k.ll", "x86-64", "k.o", &["--timings"]).fails(3, "out of memory");
     run.fails(3, "in the stage `llvm-codegen` of the function `second`").fails(3, "llvm-codegen (failed)");
+
+    // The sum becomes millions of small ops, so not even a few bytes are left.
+    let source = "!v = vector<3000x3000x4xf32>
+    func.func @first() { return }
+    func.func @second(%a: !v) -> !v {
+      %sum = arith.addf %a, %a : !v
+      return %sum : !v
+    }";
+    let run = daemon.compile(daemon.write("k.mlir", source), "x86-64", "k.o", &[]).fails(3, "out of memory");
+    run.fails(3, "in the stage `convert-to-llvm` of the function `second`");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use std::{
     io::{self, Write},
     mem, ptr,
     sync::{
-        OnceLock,
+        Mutex, OnceLock,
         atomic::{AtomicBool, AtomicI32, AtomicU8, Ordering::Relaxed},
     },
     thread,
@@ -21,6 +21,7 @@ use std::{
 pub const PATIENCE: Duration = Duration::from_secs(1);
 
 const SIGNAL_STACK_BYTES: usize = 256 << 10;
+const RESERVE_BYTES: usize = 32 << 10;
 
 /// Text up to a NUL. The job may write anything here.
 struct Field([AtomicU8; 400]);
@@ -37,6 +38,8 @@ pub struct Position(*mut Fields);
 
 static OWN: OnceLock<&Fields> = OnceLock::new();
 static COMPILER_THREAD: AtomicI32 = AtomicI32::new(0);
+/// Given back for [`note_step`], which allocates, in case memory has run out.
+static RESERVE: Mutex<Vec<u8>> = Mutex::new(Vec::new());
 
 impl Field {
     fn set(&self, text: &str) {
@@ -116,6 +119,7 @@ pub fn note_step() {
     static IS_NOTED: AtomicBool = AtomicBool::new(false);
     // Memory may run out again in here.
     let Some(own) = OWN.get().filter(|_| !IS_NOTED.swap(true, Relaxed)) else { return };
+    drop(RESERVE.try_lock().map(|mut reserve| mem::take(&mut *reserve)));
     if let Some((step, function)) = llvm::current_step().split_once(" on function ") {
         set_functions(1, &format!("`{:.200}`", function.trim_matches(['\'', '"', '@', '\n'])));
         own.step.set(&format!(" ({step:.100})"));
@@ -125,6 +129,7 @@ pub fn note_step() {
 /// Has the signals of a crash, and the worker's that time is up, call [`note_step`] on this thread before they end the
 /// job. This thread is the compiler's.
 pub fn catch_crashes() {
+    RESERVE.lock().unwrap().reserve(RESERVE_BYTES);
     let stack = Vec::<u8>::with_capacity(SIGNAL_STACK_BYTES).leak().as_mut_ptr();
     // SAFETY: the stack is never freed, `sigaction` is plain data, and the handler only ever ends the process.
     unsafe {
