@@ -123,12 +123,14 @@ impl Log {
     /// Once some IR is left out all the rest is, since a stock tool would be given what came before it.
     fn if_changed(&mut self, ir: &impl Ir) -> Option<(&'static str, Vec<u8>)> {
         let (language, text) = self.options.ir.then(|| ir.print(self.has_debug_info))??;
-        let (digest, size) = (Digest::of(&text), text.len() as u64);
+        let digest = Digest::of(&text);
         if self.shown.insert(language, digest) == Some(digest) {
             return None;
         }
-        self.shown_bytes += size;
-        if size > MAX_STAGE_IR_BYTES || self.shown_bytes > MAX_IR_BYTES {
+        let fits = |text: &[u8]| text.len() as u64 <= MAX_STAGE_IR_BYTES;
+        let text = if fits(&text) { ir.readable(text) } else { text };
+        self.shown_bytes += text.len() as u64;
+        if !fits(&text) || self.shown_bytes > MAX_IR_BYTES {
             self.options.ir = false;
             self.write(Event { lacks_ir: true, ..Default::default() });
             return None;

@@ -15,6 +15,11 @@ use crate::{
 pub trait Ir {
     /// With its language, which is the extension of its file.
     fn print(&self, locations: bool) -> Option<(&'static str, Vec<u8>)>;
+
+    /// What was printed, as stock tools can read it. This may be slow, so it is only for a text that is shown.
+    fn readable(&self, printed: Vec<u8>) -> Vec<u8> {
+        printed
+    }
 }
 
 /// A language, and what makes a text in it.
@@ -34,11 +39,15 @@ impl Ir for () {
 
 impl Ir for mlir::Module {
     fn print(&self, locations: bool) -> Option<(&'static str, Vec<u8>)> {
-        let text = String::from_utf8_lossy(&self.to_text(locations)).into_owned();
+        Some(("mlir", self.to_text(locations)))
+    }
+
+    fn readable(&self, printed: Vec<u8>) -> Vec<u8> {
+        let text = String::from_utf8_lossy(&printed);
         // As upstream prints it, this op would be read with the next op's result for its operand.
         let text = text.replace(" vector.print\n", " vector.print punctuation <newline>\n").into_bytes();
         // Others cannot be read at all, such as a `cf.switch` with a negative case.
-        Some(("mlir", if mlir::Module::can_parse(&text) { text } else { self.to_generic_text() }))
+        if mlir::Module::can_parse(&text) { text } else { self.to_generic_text() }
     }
 }
 
@@ -116,6 +125,13 @@ impl<T: Code> Ir for T {
             Module::Mlir(module) => module.print(locations),
             Module::Llvm(module) => module.print(locations),
             Module::Ptx(text) => Some(("ptx", text.into())),
+        }
+    }
+
+    fn readable(&self, printed: Vec<u8>) -> Vec<u8> {
+        match self.module() {
+            Module::Mlir(module) => module.readable(printed),
+            Module::Llvm(_) | Module::Ptx(_) => printed,
         }
     }
 }
