@@ -99,3 +99,37 @@ pub fn responses(report: &Body) -> impl Stream<Item = io::Result<InspectResponse
         Ok(Some((message, (report, left - 4 - u64::from(length)))))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use futures_util::TryStreamExt;
+    use kiln_proto::CHUNK_BYTES;
+    use std::pin::pin;
+
+    #[tokio::test]
+    async fn past_the_limits_whole_stages_of_ir_and_remarks_are_left_out_and_that_is_said() {
+        let folder = tempfile::tempdir().unwrap();
+        let (mut report, piece) =
+            (Report::new(&Scratch::new(folder.path())), Bytes::from(vec![0; CHUNK_BYTES]));
+        // As if seven of the largest stages had gone before.
+        report.ir_bytes = 224 << 20;
+        for _ in 0..2 {
+            report.add_stage(Stage { language: "mlir".into(), ..Default::default() }).unwrap();
+            (0..2).for_each(|_| report.add_ir(piece.clone()).unwrap());
+        }
+        (0..10_001).for_each(|_| report.add_remark(Remark::default()).unwrap());
+
+        let (mut stages, mut remarks, mut left_out) = (Vec::new(), 0, String::new());
+        let mut messages = pin!(responses(&report.finish(InspectEnd::default()).unwrap()));
+        while let Some(InspectResponse { stage, ir, remark, end }) = messages.try_next().await.unwrap() {
+            stages.extend(stage.map(|stage| (stage.language, 0)));
+            stages.last_mut().unwrap().1 += ir.len();
+            remarks += usize::from(remark.is_some());
+            left_out.extend(end.into_iter().flat_map(|end| end.left_out));
+        }
+        assert_eq!(stages, [("mlir".into(), 2 * CHUNK_BYTES), (String::new(), 0)]);
+        assert_eq!(remarks, 10_000);
+        assert!(left_out.contains("some IR") && left_out.contains("some remarks"), "{left_out}");
+    }
+}
