@@ -79,8 +79,3 @@ pub fn input(code: &impl Code) {
 pub fn show(ir: &impl Ir) {
     switch(&STAGE.take(), ir, || None);
 }
-
-/// `tensor-bufferize` for the path of the function `kiln_worker::lower::tensor::bufferize`. A closure has no name.
-pub fn name_of_function(path: &str) -> Option<String> {
-    (!path.ends_with('}')).then(|| Vec::from_iter(path.split("::").skip(2)).join("-").replace('_', "-"))
-}

@@ -53,3 +53,8 @@ pub fn lower_softmax(module: &mut Module, request: &Request) -> Result<()> {
     }
     tensor::decompose(module, request)
 }
+
+pub fn to_loops(module: &mut Module, _: &Request) -> Result<()> {
+    module.linalg_to_loops();
+    Ok(())
+}

@@ -54,113 +54,115 @@ pub struct Stage {
 
 pub enum Step {
     Passes(&'static str),
-    /// With what gives the function's path.
-    Rewrite(fn(&mut Module, &Request) -> Result<()>, fn() -> &'static str),
+    Rewrite(&'static dyn Rewrite),
 }
+
+/// A function that is a stage. Its type tells its name, which a plain pointer would lose.
+pub trait Rewrite: Fn(&mut Module, &Request) -> Result<()> {
+    /// `tensor-bufferize` for `kiln_worker::lower::tensor::bufferize`.
+    fn name(&self) -> String {
+        Vec::from_iter(std::any::type_name::<Self>().split("::").skip(2)).join("-").replace('_', "-")
+    }
+}
+
+impl<F: Fn(&mut Module, &Request) -> Result<()>> Rewrite for F {}
 
 pub const fn passes(needed_by: &'static [&'static str], passes: &'static str) -> Stage {
     Stage { needed_by, step: Step::Passes(passes) }
 }
 
-/// The stage is named after the function, which only its type can tell.
-pub const fn rewrite<F>(needed_by: &'static [&'static str], _function: F) -> Stage
-where
-    F: Fn(&mut Module, &Request) -> Result<()> + Copy,
-{
-    const { assert!(size_of::<F>() == 0, "a rewrite is a function, or a closure that captures nothing") };
-    #[allow(unsafe_code)]
-    // SAFETY: a type without bytes has one value, which the caller has given and which may be copied.
-    let call = |module: &mut Module, request: &Request| unsafe { std::mem::zeroed::<F>() }(module, request);
-    Stage { needed_by, step: Step::Rewrite(call, std::any::type_name::<F>) }
+pub const fn rewrite(needed_by: &'static [&'static str], rewrite: &'static dyn Rewrite) -> Stage {
+    Stage { needed_by, step: Step::Rewrite(rewrite) }
 }
 
 /// What a program needs before it reads its functions: of the ops on tensors, only `tensor`'s and generic ones are left.
 pub const TO_FORMULAS: &[Stage] = &[
-    rewrite(&["tensor."], tensor::refuse_encodings),
-    rewrite(&["affine."], affine::lower),
-    rewrite(&["tosa.", "quant.", "kiln.retype"], tosa::lower),
-    rewrite(&["linalg.batch_reduce_matmul"], linalg::heed_unsigned_casts),
-    rewrite(&["linalg.softmax"], linalg::lower_softmax),
-    rewrite(&["linalg.pack", "linalg.unpack"], pack::lower),
-    rewrite(&["tensor.gather"], gather::lower_gathers),
-    rewrite(&["shape."], shape::lower),
-    rewrite(&["ub.poison"], elements::lower_poison),
+    rewrite(&["tensor."], &tensor::refuse_encodings),
+    rewrite(&["affine."], &affine::lower),
+    rewrite(&["tosa.", "quant.", "kiln.retype"], &tosa::lower),
+    rewrite(&["linalg.batch_reduce_matmul"], &linalg::heed_unsigned_casts),
+    rewrite(&["linalg.softmax"], &linalg::lower_softmax),
+    rewrite(&["linalg.pack", "linalg.unpack"], &pack::lower),
+    rewrite(&["tensor.gather"], &gather::lower_gathers),
+    rewrite(&["shape."], &shape::lower),
+    rewrite(&["ub.poison"], &elements::lower_poison),
     passes(&["linalg."], "linalg-generalize-named-ops"),
     // Those passes compute sizes with these.
-    rewrite(&["affine."], affine::lower),
+    rewrite(&["affine."], &affine::lower),
 ];
 
 /// Leaves no tensors.
 pub const TO_BUFFERS: &[Stage] = &[
     // First, so that no pass simplifies the user's maps, and bufferization knows each loop for one.
-    rewrite(&["affine."], affine::lower),
-    rewrite(&["arith.constant", "index.constant"], integer::warn_of_cut_constants),
+    rewrite(&["affine."], &affine::lower),
+    rewrite(&["arith.constant", "index.constant"], &integer::warn_of_cut_constants),
     // Bufferization cannot copy a tensor for a write that is inside a mask.
-    rewrite(&["vector.mask"], vector::unmask),
-    rewrite(&["scf.parallel"], control::serialize_parallel_loops),
+    rewrite(&["vector.mask"], &vector::unmask),
+    rewrite(&["scf.parallel"], &control::serialize_parallel_loops),
     // Before the stages that would drop an encoding.
-    rewrite(&["tensor.", "sparse_tensor."], sparse::lower),
-    rewrite(&["tensor."], tensor::refuse_encodings),
-    rewrite(&["tosa.", "quant.", "kiln.retype"], tosa::lower),
-    rewrite(&["linalg.batch_reduce_matmul"], linalg::heed_unsigned_casts),
+    rewrite(&["tensor.", "sparse_tensor."], &sparse::lower),
+    rewrite(&["tensor."], &tensor::refuse_encodings),
+    rewrite(&["tosa.", "quant.", "kiln.retype"], &tosa::lower),
+    rewrite(&["linalg.batch_reduce_matmul"], &linalg::heed_unsigned_casts),
     // These have no loops of their own, and some are only rewritten on tensors.
-    rewrite(&["linalg.softmax"], linalg::lower_softmax),
-    rewrite(&["linalg.pack", "linalg.unpack"], pack::lower),
-    rewrite(&["tensor.gather"], gather::lower_gathers),
-    rewrite(&["tensor.scatter"], gather::lower_scatters),
-    rewrite(&["shape."], shape::lower),
-    rewrite(&["ub.poison"], elements::lower_poison),
-    rewrite(&["tensor.", "bufferization."], tensor::bufferize),
+    rewrite(&["linalg.softmax"], &linalg::lower_softmax),
+    rewrite(&["linalg.pack", "linalg.unpack"], &pack::lower),
+    rewrite(&["tensor.gather"], &gather::lower_gathers),
+    rewrite(&["tensor.scatter"], &gather::lower_scatters),
+    rewrite(&["shape."], &shape::lower),
+    rewrite(&["ub.poison"], &elements::lower_poison),
+    rewrite(&["tensor.", "bufferization."], &tensor::bufferize),
 ];
 
 /// What is left afterwards is `scf` and `cf`, `arith`, simple `math`, vectors of rank 1 in memory,
 /// and memref views as `reinterpret_cast`.
 pub const TO_LOOPS: &[Stage] = &[
-    rewrite(&["linalg."], |module, _| {
-        module.linalg_to_loops();
-        Ok(())
-    }),
+    rewrite(&["linalg."], &linalg::to_loops),
     // One call runs on one thread.
     passes(&["scf.forall"], "scf-forall-to-for"),
-    rewrite(&["memref.dma_"], dma::lower),
-    rewrite(&["ub.unreachable"], control::return_from_unreachable),
-    rewrite(&["memref."], memref::simplify_layouts),
+    rewrite(&["memref.dma_"], &dma::lower),
+    rewrite(&["ub.unreachable"], &control::return_from_unreachable),
+    rewrite(&["memref."], &memref::simplify_layouts),
     // Reallocation makes copies, so it comes before them.
     passes(&["memref.realloc", "memref.reshape"], "expand-realloc,memref-expand"),
-    rewrite(&["memref.copy", "memref.atomic_rmw"], memref::expand),
+    rewrite(&["memref.copy", "memref.atomic_rmw"], &memref::expand),
     // Before the stages that spell ops out, so that each op rounds once.
-    rewrite(&["arith.", "math.", "complex.", "vector."], float::widen),
-    rewrite(&["vector.fma"], vector::keep_fused),
+    rewrite(&["arith.", "math.", "complex.", "vector."], &float::widen),
+    rewrite(&["vector.fma"], &vector::keep_fused),
     // Complex functions and integer powers become real math, so they come before that.
-    rewrite(&["complex.sin", "complex.cos", "complex.bitcast"], complex::expand),
+    rewrite(&["complex.sin", "complex.cos", "complex.bitcast"], &complex::expand),
     passes(&["complex."], "convert-complex-to-standard"),
-    rewrite(&["math.absi", "math.ipowi", "math.ct"], math::simplify_integers),
-    rewrite(&["math.ipowi", "math.fpowi"], power::lower),
+    rewrite(&["math.absi", "math.ipowi", "math.ct"], &math::simplify_integers),
+    rewrite(&["math.ipowi", "math.fpowi"], &power::lower),
     passes(&["math.ipowi", "math.fpowi"], "convert-math-to-funcs"),
-    rewrite(&["math.", "arith.remf"], math::lower),
-    rewrite(&["vector."], vector::lower),
+    rewrite(&["math.", "arith.remf"], &math::lower),
+    rewrite(&["vector."], &vector::lower),
     // Contractions on vectors have become `arith` by now.
-    rewrite(&["arith.", "math.", "vector.", "memref.atomic_rmw", "memref.generic", "gpu."], float::lower),
+    rewrite(&["arith.", "math.", "vector.", "memref.atomic_rmw", "memref.generic", "gpu."], &float::lower),
     // Passes compute indices with these.
-    rewrite(&["affine."], affine::lower),
+    rewrite(&["affine."], &affine::lower),
     rewrite(
         &["arith.ceildiv", "arith.floordiv", "index.ceildiv", "index.floordiv"],
-        integer::round_divisions,
+        &integer::round_divisions,
     ),
     rewrite(
         &["arith.addui_extended", "arith.mulsi_extended", "arith.mului_extended"],
-        integer::expand_extended,
+        &integer::expand_extended,
     ),
-    rewrite(&["memref.subview", "memref.expand_shape", "memref.collapse_shape"], view::lower),
-    rewrite(&["memref.alloc"], memref::fix_sizes),
-    rewrite(&["memref.alloca"], stack::tidy),
-    rewrite(&["memref.generic_atomic_rmw"], memref::simplify_exchanges),
+    rewrite(&["memref.subview", "memref.expand_shape", "memref.collapse_shape"], &view::lower),
+    rewrite(&["memref.alloc"], &memref::fix_sizes),
+    rewrite(&["memref.alloca"], &stack::tidy),
+    rewrite(&["memref.generic_atomic_rmw"], &memref::simplify_exchanges),
     // Last, since the stages above know `scf.for` and make more of them.
-    rewrite(&["scf.for"], control::guard_steps),
-    rewrite(&["scf.index_switch", "cf.switch", "llvm.switch"], control::narrow_switches),
+    rewrite(&["scf.for"], &control::guard_steps),
+    rewrite(&["scf.index_switch", "cf.switch", "llvm.switch"], &control::narrow_switches),
     // A pass may make ops that are not valid. Further on, that gives an error without a line, or wrong code.
-    rewrite(&["func."], |module, _| module.verify()),
+    rewrite(&["func."], &verify),
 ];
+
+fn verify(module: &mut Module, _: &Request) -> Result<()> {
+    module.verify()
+}
 
 /// The types of its operands and results, and those of a function that it declares.
 fn all_types(op: Op) -> impl Iterator<Item = Type> {
@@ -173,13 +175,15 @@ pub fn has_tensors(op: Op) -> bool {
 }
 
 fn contents(module: &Module) -> HashSet<&'static str> {
-    module
-        .op()
-        .walk()
-        .into_iter()
-        .flat_map(|op| [op.name(), if has_tensors(op) { "tensor." } else { "" }])
-        .chain(module.op().walk().into_iter().any(tosa::has_quantized_types).then_some("quant."))
-        .collect()
+    let mut names = HashSet::new();
+    for op in module.op().walk() {
+        names.insert(op.name());
+        for ty in all_types(op) {
+            names.extend(ty.is_tensor().then_some("tensor."));
+            names.extend(ty.element().storage().map(|_| "quant."));
+        }
+    }
+    names
 }
 
 pub fn run(stages: &[Stage], module: &mut Module, request: &Request) -> Result<()> {
@@ -188,10 +192,8 @@ pub fn run(stages: &[Stage], module: &mut Module, request: &Request) -> Result<(
         if present.iter().any(|name| stage.needed_by.iter().any(|prefix| name.starts_with(prefix))) {
             match stage.step {
                 Step::Passes(passes) => module.run(passes)?,
-                Step::Rewrite(rewrite, path) => {
-                    let name = inspect::name_of_function(path())
-                        .unwrap_or_else(|| stage.needed_by[0].trim_end_matches('.').into());
-                    inspect::stage(&name, module, |module| rewrite(module, request))?
+                Step::Rewrite(rewrite) => {
+                    inspect::stage(&rewrite.name(), module, |module| rewrite(module, request))?
                 }
             }
             present = contents(module);

@@ -25,7 +25,7 @@ pub const WORKGROUP_SPACE: u32 = 3;
 pub const CONSTANT_SPACE: u32 = 4;
 
 /// A device has no heap to speak of, and small temporaries do not need one.
-pub const TEMPORARIES_TO_STACK: Stage = rewrite(&["memref.alloc"], stack::promote);
+pub const TEMPORARIES_TO_STACK: Stage = rewrite(&["memref.alloc"], &stack::promote);
 
 /// `finish` holds the vendor's stages, and `conversion` its passes for a `gpu.module`.
 pub fn from_mlir(

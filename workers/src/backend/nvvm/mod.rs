@@ -36,7 +36,7 @@ const MAX_STATIC_SHARED: u64 = 48 << 10;
 const FINISH: &[Stage] = &[
     gpu::TEMPORARIES_TO_STACK,
     passes(&["nvgpu."], "convert-nvgpu-to-nvvm"),
-    rewrite(&["gpu.shuffle", "gpu.subgroup_reduce", "gpu.subgroup_broadcast"], warp::structure),
+    rewrite(&["gpu.shuffle", "gpu.subgroup_reduce", "gpu.subgroup_broadcast"], &warp::structure),
 ];
 
 pub struct Nvvm;

@@ -33,8 +33,8 @@ pub const AMDGPU_KERNEL: u32 = 91;
 
 const FINISH: &[Stage] = &[
     gpu::TEMPORARIES_TO_STACK,
-    rewrite(&["cf.assert"], trap_on_failed_assertions),
-    rewrite(&["func.call"], keep_sign_of_zero),
+    rewrite(&["cf.assert"], &trap_on_failed_assertions),
+    rewrite(&["func.call"], &keep_sign_of_zero),
 ];
 
 pub struct Rocdl;

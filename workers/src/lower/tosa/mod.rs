@@ -35,10 +35,6 @@ use site::{Site, Sizes, is_shape};
 use std::collections::HashSet;
 use tensor::Tensor;
 
-pub fn has_quantized_types(op: Op) -> bool {
-    super::all_types(op).any(|ty| ty.element().storage().is_some())
-}
-
 pub fn lower(module: &mut Module, _: &Request) -> Result<()> {
     let (mut known, mut shape_ops) = (Sizes::new(), Vec::new());
     for op in definitions_first(module)? {
