@@ -12,7 +12,6 @@ func.func @f(%m: memref<8x8xf32>, %bytes: vector<8xi8>, %lanes: vector<[4]xi1>, 
   "arm_sme.intr.zero"() {tile_mask = 1 : i32} : () -> () // refused
   %1 = arm_sve.convert_to_svbool %lanes : vector<[4]xi1> llvm.store %1, %p : vector<[16]xi1>, !llvm.ptr // refused
   emitc.verbatim "int x;" // refused
-  mpi.init // refused
   smt.solver() : () -> () {} // refused
   tosa.custom %t {operator_name = "f", domain_name = "d", implementation_attrs = ""} : (tensor<1xf32>) -> () // refused
   transform.print {name = "all"} // refused

@@ -56,6 +56,8 @@ pub fn refuse_foreign_ops(module: &Module, request: &Request) -> Result<()> {
             "gpu" if op.is("gpu.binary") => {
                 return Err(op.error("`gpu.binary` is compiled already, and kiln takes source"));
             }
+            // These two are the same calls in each library.
+            "mpi" if op.is("mpi.init") || op.is("mpi.finalize") => Family::Cpu,
             // Upstream would make calls of them, into libraries whose ABI kiln does not know.
             "mpi" | "xevm" => return Err(cannot_lower(op, request)),
             _ => continue,
