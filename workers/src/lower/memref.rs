@@ -30,7 +30,9 @@ pub fn simplify_layouts(module: &mut Module, _: &Request) -> Result<()> {
     let is_tiled = |op: &Op| op.types().any(|ty| ty.is_memref() && ty.layout().is_none());
     if module.op().walk().iter().any(is_tiled) {
         module.op().find("memref.dim").into_iter().try_for_each(keep_size)?;
+        let signatures = Vec::from_iter(module.op().find("func.func").into_iter().map(Op::signature));
         module.run("normalize-memrefs")?;
+        module.op().find("func.func").into_iter().zip(signatures).try_for_each(check_interface)?;
         if let Some(op) = module.op().walk().into_iter().find(is_tiled) {
             return Err(
                 op.error(format!("{} has a layout that is neither strided nor tiled", op.described()))
@@ -49,10 +51,32 @@ pub fn simplify_layouts(module: &mut Module, _: &Request) -> Result<()> {
     Ok(())
 }
 
-/// Once a tiled memref is normalised, `memref.dim` would give the sizes of its tiles.
+/// Normalising also flattens the strided memrefs of a signature, of which code outside the module knows nothing.
+fn check_interface((function, (arguments, results)): (Op, (Vec<Type>, Vec<Type>))) -> Result<()> {
+    let (is_defined, (new_arguments, new_results)) = (function.body().is_some(), function.signature());
+    // A function ignores the static numbers of a descriptor that it is given, so only their count matters.
+    let is_read_alike = |(old, new): &(Type, Type)| {
+        is_defined
+            && old.is_memref()
+            && old.static_shape().is_some()
+            && old.shape().len() == new.shape().len()
+    };
+    let arguments = arguments.into_iter().zip(new_arguments).filter(|pair| !is_read_alike(pair));
+    let mut pairs = arguments.chain(results.into_iter().zip(new_results));
+    match pairs.find(|(old, new)| old != new && old.layout().is_some()) {
+        Some((old, _)) if function.is_public() || !is_defined => Err(function.error(format!(
+            "{} cannot pass a `{old}` in a module that has tiled layouts",
+            function.described()
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Once a memref is normalised, `memref.dim` would give the sizes of its tiles, or the span of its strides.
 fn keep_size(dim: Op) -> Result<()> {
     let (at, memref) = (Builder::before(dim), dim.operand(0));
-    if !memref.ty().is_memref() || memref.ty().layout().is_some() {
+    let ty = memref.ty();
+    if !ty.is_memref() || (ty.layout().is_some() && ty.static_shape().is_none()) {
         return Ok(());
     }
     let given = memref.definition().filter(|op| op.name().starts_with("memref.alloc")).map(Op::operands);

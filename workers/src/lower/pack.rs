@@ -45,8 +45,10 @@ fn pack(op: Op<'_>) -> Value<'_> {
     let (at, plain, groups) = (Builder::before(op), op.operand(0), op.operand_groups());
     let (outer, tiles) = (outer_axes(op, plain), tiles(op, &groups[3]));
     let may_be_partial = |&&(axis, tile): &&(usize, Value)| {
-        plain.ty().shape()[axis].zip(tile.constant()).and_then(|(size, tile)| size.checked_rem(tile))
-            != Some(0)
+        // A dynamic count of tiles may reach past the end, even where they divide the size.
+        let count = outer.iter().position(|&own| own == axis).and_then(|nth| op.result().ty().shape()[nth]);
+        let covered = count.zip(tile.constant()).and_then(|(count, tile)| count.checked_mul(tile));
+        covered.is_none() || covered != plain.ty().shape()[axis]
     };
     let ends =
         Vec::from_iter(tiles.iter().filter(may_be_partial).map(|&(axis, _)| (axis, size(at, plain, axis))));
