@@ -32,3 +32,32 @@ func.func @f(%i: index) -> f32 {
   %x = memref.load %m[%i] : !odd
   return %x : f32
 }
+// -----
+// targets: cpu
+!tiled = memref<8xf32, affine_map<(i) -> (i floordiv 4, i mod 4)>>
+!gaps = memref<2x2xf32, strided<[8, 2]>>
+func.func private @outside(!gaps)  // error: in a module that has tiled layouts
+func.func @f(%m: !tiled, %i: index) -> f32 {
+  %gaps = memref.alloca() : !gaps
+  call @outside(%gaps) : (!gaps) -> ()
+  %x = memref.load %m[%i] : !tiled
+  return %x : f32
+}
+// -----
+// targets: cpu
+module @inner {
+  ml_program.global public mutable @count(1 : i32) : i32
+}
+ml_program.global public mutable @count(2 : i32) : i32
+func.func @f() -> i32 {
+  %n = ml_program.global_load @inner::@count : i32  // error: cannot reach a global of another module
+  return %n : i32
+}
+// -----
+// targets: cpu
+func.func @f(%t: tensor<?xi32>) -> tensor<?xi32> {
+  %r = affine.parallel (%i) = (0) to (2) reduce ("xori") -> tensor<?xi32> {  // error: cannot reduce `tensor<?xi32>` with `xori`
+    affine.yield %t : tensor<?xi32>
+  }
+  return %r : tensor<?xi32>
+}

@@ -6,6 +6,11 @@
 ml_program.global private mutable @state(dense<[1, 2]> : tensor<2xi32>) : tensor<2xi32>
 ml_program.global private mutable @calls(5 : i32) : i32
 ml_program.global private @step(dense<10> : tensor<2xi32>) : tensor<2xi32>
+module @inner {
+  ml_program.global public mutable @far(3 : i32) : i32
+}
+// Nothing uses it, so it needs no value.
+ml_program.global private @unused(#ml_program.extern<tensor<4xf32>>) : tensor<4xf32>
 
 // It gives the tensor that it loaded, which the store must not change.
 func.func private @advance() -> tensor<2xi32> {
@@ -67,5 +72,8 @@ func.func @main() {
   %calls = ml_program.global_load @calls : i32
   // prints: 20
   vector.print %calls : i32
+  %far = ml_program.global_load @inner::@far : i32
+  // prints: 3
+  vector.print %far : i32
   return
 }

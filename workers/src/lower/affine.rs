@@ -223,6 +223,7 @@ fn neutral<'m>(op: Op<'m>, kind: &str, ty: Type) -> Result<Value<'m>> {
     Ok(match kind {
         "assign" => at.poison(ty),
         _ if ty.element().bits(64).is_none()
+            || (ty != ty.element() && !ty.is_vector())
             || kind.ends_with('f') != ty.element().float_bits().is_some() =>
         {
             return Err(op.error(format!("{} cannot reduce `{ty}` with `{kind}`", op.described())));

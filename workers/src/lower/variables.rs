@@ -11,21 +11,21 @@ use crate::{
     ir::mlir::{Attr, Builder, Module, Op, Type, Value},
     report::Result,
 };
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// Runs before a module is cut, since units know only `memref.global` for a variable.
 pub fn lower(module: &Module) -> Result<()> {
     let all = module.op().walk();
+    all.iter().filter(|&&op| is_nested(op)).for_each(|&access| bring_near(access, &all));
     let constants = all.iter().filter(|op| op.is("ml_program.global") && op.attr("is_mutable").is_none());
     let constants: HashMap<_, _> =
         constants.filter_map(|op| Some(((op.parent()?, op.symbol()?), op.attr("value")?))).collect();
-    let constant = |load: Op| {
-        let scope = load.ancestors().find(|outer| outer.name().ends_with(".module"))?;
-        let (name, _) = load.attr("global")?.as_symbol().filter(|(outer, inner)| outer == inner)?;
-        constants.get(&(scope, name)).copied()
-    };
+    let constant =
+        |load: Op| constants.get(&(scope(load)?, accessed(load).filter(|_| !is_nested(load))?)).copied();
+    let used: HashSet<_> = all.iter().copied().filter_map(accessed).collect();
     for op in all.iter().copied() {
         match op.name().strip_prefix("ml_program.").unwrap_or_default() {
+            "global" if !op.is_public() && op.symbol().is_some_and(|name| !used.contains(name)) => op.erase(),
             "global" => define(op)?,
             "global_load" | "global_load_const" => op.replace(&[load(op, constant(op))?]),
             "global_store" => store(op)?,
@@ -38,6 +38,32 @@ pub fn lower(module: &Module) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn scope(access: Op<'_>) -> Option<Op<'_>> {
+    access.ancestors().find(|outer| outer.name().ends_with(".module"))
+}
+
+/// The name of the global that a load or a store is for, without those of the modules around it.
+fn accessed(op: Op) -> Option<&'static str> {
+    Some(op.attr("global").filter(|_| op.dialect() == "ml_program")?.as_symbol()?.1)
+}
+
+fn is_nested(op: Op) -> bool {
+    accessed(op).is_some_and(|name| op.attr("global") != Some(Attr::symbol(name)))
+}
+
+/// `memref.get_global` cannot say `@inner::@g`. So the global moves, if its name is its own and one module uses it.
+fn bring_near<'m>(access: Op<'m>, all: &[Op<'m>]) {
+    let Some((name, home)) = accessed(access).zip(scope(access)) else { return };
+    let named = Vec::from_iter(all.iter().filter(|op| op.symbol() == Some(name)));
+    let users = Vec::from_iter(all.iter().filter(|&&op| accessed(op) == Some(name)));
+    if let ([global], Some(body)) = (&named[..], home.body())
+        && users.iter().all(|&&user| scope(user) == Some(home))
+    {
+        Builder::at_end(body, global.location()).insert(**global);
+        users.iter().for_each(|user| user.set_attr("global", Attr::symbol(name)));
+    }
 }
 
 /// The memref that holds a value of this type.
@@ -80,6 +106,10 @@ fn define(op: Op) -> Result<()> {
 
 fn buffer(op: Op<'_>, ty: Type) -> Result<Value<'_>> {
     let name = op.attr("global").expect("it is verified");
+    if is_nested(op) {
+        let why = "cannot reach a global of another module that shares its name or its uses";
+        return Err(op.error(format!("{} {why}", op.described())));
+    }
     Ok(Builder::before(op).op("memref.get_global", &[], &[holder(op, ty)?], &[("name", name)]).result())
 }
 
