@@ -57,3 +57,34 @@ func.func @diagonal(%t: tensor<4x4xf32, #rows>, %out: tensor<4xf32>) -> tensor<4
   } -> tensor<4xf32>
   return %0 : tensor<4xf32>
 }
+// -----
+// targets: cpu
+!vector = tensor<4xf32, #sparse_tensor.encoding<{ map = (i) -> (i : compressed) }>>
+#each = affine_map<(i) -> (i)>
+func.func @fill_gaps(%a: !vector, %b: !vector, %one: f32) -> !vector {
+  %out = tensor.empty() : !vector
+  %0 = linalg.generic {indexing_maps = [#each, #each, #each], iterator_types = ["parallel"]}  // error: a value that may be missing
+      ins(%a, %b : !vector, !vector) outs(%out : !vector) {
+  ^bb0(%x: f32, %y: f32, %old: f32):
+    %gap = sparse_tensor.unary %x : f32 to f32 present = {} absent = { sparse_tensor.yield %one : f32 }
+    %1 = sparse_tensor.binary %gap, %y : f32, f32 to f32 overlap = {} left = identity right = identity
+    linalg.yield %1 : f32
+  } -> !vector
+  return %0 : !vector
+}
+// -----
+// targets: cpu
+!bits = tensor<4xi1, #sparse_tensor.encoding<{ map = (i) -> (i : compressed) }>>
+#each = affine_map<(i) -> (i)>
+func.func @keep_all(%a: !bits, %out: tensor<4xi1>, %keep: i1) -> tensor<4xi1> {
+  %0 = linalg.generic {indexing_maps = [#each, #each], iterator_types = ["parallel"]}  // error: needs a new output
+      ins(%a : !bits) outs(%out : tensor<4xi1>) {
+  ^bb0(%x: i1, %old: i1):
+    %1 = sparse_tensor.select %x : i1 {
+    ^bb0(%own: i1):
+      sparse_tensor.yield %keep : i1
+    }
+    linalg.yield %1 : i1
+  } -> tensor<4xi1>
+  return %0 : tensor<4xi1>
+}

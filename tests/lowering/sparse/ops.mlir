@@ -193,6 +193,28 @@ func.func private @sorts() {
   return
 }
 
+// The loop that reduces is the outer one.
+func.func private @products(%list: !list) {
+  %zero = arith.constant 0 : index
+  %pad = arith.constant -1.0 : f32
+  %out = arith.constant dense<100.0> : tensor<4xf32>
+  %0 = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (j)>], iterator_types = ["reduction", "parallel"]}
+      ins(%list : !list) outs(%out : tensor<4xf32>) {
+  ^bb0(%x: f32, %old: f32):
+    %one = arith.constant 1.0 : f32
+    %1 = sparse_tensor.reduce %x, %old, %one : f32 {
+    ^bb0(%p: f32, %q: f32):
+      %2 = arith.mulf %p, %q : f32
+      sparse_tensor.yield %2 : f32
+    }
+    linalg.yield %1 : f32
+  } -> tensor<4xf32>
+  // prints: ( 6, 5, 1, 7 )
+  %v = vector.transfer_read %0[%zero], %pad : tensor<4xf32>, vector<4xf32>
+  vector.print %v : vector<4xf32>
+  return
+}
+
 func.func @main() {
   %dense = arith.constant dense<[[0.0, 5.0, 0.0, 0.0], [6.0, 0.0, 0.0, 7.0]]> : tensor<2x4xf32>
   %list = sparse_tensor.convert %dense : tensor<2x4xf32> to !list
@@ -205,6 +227,7 @@ func.func @main() {
   call @iterations(%list, %a, %b) : (!list, !vector, !vector) -> ()
   call @slices(%list, %one) : (!list, index) -> ()
   call @sorts() : () -> ()
+  call @products(%list) : (!list) -> ()
   // prints: ( 4, 10, 5, -1 )
   %sum = call @branches(%a, %b) : (!vector, !vector) -> !vector
   call @show(%sum) : (!vector) -> ()

@@ -110,8 +110,12 @@ fn spread<'m>(at: Builder<'m>, tensor: Value<'m>) -> Value<'m> {
 }
 
 pub fn zeros<'m>(at: Builder<'m>, ty: Type, sizes: &[Value<'m>]) -> Value<'m> {
-    let inputs = [("zero", build::zero(at, ty.element())), ("empty", build::empty(at, ty, sizes))];
-    at.text(&inputs, &format!("%0 = linalg.fill ins(%zero : {}) outs(%empty : {ty}) -> {ty}", ty.element()))
+    filled(at, ty, sizes, build::zero(at, ty.element()))
+}
+
+pub fn filled<'m>(at: Builder<'m>, ty: Type, sizes: &[Value<'m>], number: Value<'m>) -> Value<'m> {
+    let inputs = [("all", number), ("empty", build::empty(at, ty, sizes))];
+    at.text(&inputs, &format!("%0 = linalg.fill ins(%all : {}) outs(%empty : {ty}) -> {ty}", ty.element()))
         .result()
 }
 

@@ -19,7 +19,7 @@ pub fn to_loops(module: &mut Module) -> Result<()> {
             None => give_up(op, "it has several results")?,
             Some(generic) => match generic.obstacle() {
                 Some(why) => give_up(op, why)?,
-                None => prepare(generic),
+                None => prepare(generic)?,
             },
         }
     }
@@ -73,12 +73,13 @@ fn give_up(op: Op, why: &str) -> Result<()> {
     Ok(())
 }
 
-fn prepare(generic: Generic) {
+fn prepare(generic: Generic) -> Result<()> {
     let (op, at, output) = (generic.op, Builder::before(generic.op), generic.output());
     let formats = Vec::from_iter((0..=output).map(|operand| generic.loop_format(operand)));
     for (operand, format) in formats[..output].iter().enumerate() {
         format.iter().for_each(|format| convert::read_as(op, operand, format));
     }
+    start_from_identity(&generic);
     let (ty, first) = (op.result().ty(), op.operand(output));
     let is_new =
         !generic.reads_output() || first.definition().is_some_and(|source| source.is("tensor.empty"));
@@ -94,17 +95,40 @@ fn prepare(generic: Generic) {
                 false => storage::copy(at, convert::convert(at, first, format.tensor(ty))),
             };
             if is_new && is_zero(&generic) {
-                return op.replace(&[convert::convert(at, start, ty)]);
+                op.replace(&[convert::convert(at, start, ty)]);
+                return Ok(());
             }
             op.set_operand(output, start);
             convert::make_as(op.result(), start.ty());
         }
     }
     if let Some(why) = generic.obstacle() {
-        convert::warn_of_dense(op, why);
-        convert::densify(op);
+        give_up(op, why)?;
     } else if op.types().any(is_sparse) {
         index_by_operands(&generic);
+    }
+    Ok(())
+}
+
+/// In an output without gaps, upstream starts a `sparse_tensor.reduce` from its identity only if the innermost loop
+/// reduces, and else from what the output held.
+fn start_from_identity(generic: &Generic) {
+    let (op, at, output) = (generic.op, Builder::before(generic.op), generic.output());
+    let Some(reduce) = generic.yielded.definition().filter(|op| op.is("sparse_tensor.reduce")) else {
+        return;
+    };
+    if generic.is_elementwise() || generic.with_gaps().any(|operand| operand == output) {
+        return;
+    }
+    let (identity, ty) = (reduce.operand(2), op.result().ty());
+    if let Some(constant) =
+        identity.definition().filter(|own| own.name().ends_with(".constant") && own.block() == op.body())
+    {
+        at.insert(constant);
+    }
+    if identity.block() != op.body() {
+        let start = convert::filled(at, dense(ty), &build::sizes(at, op.operand(output)), identity);
+        op.set_operand(output, convert::convert(at, start, ty));
     }
 }
 

@@ -51,12 +51,16 @@ impl<'m> Generic<'m> {
             Some("of the way in which it is indexed")
         } else if (0..self.loops()).any(|number| self.joins_broadcast(number)) {
             Some("a broadcast operand fills the gaps of a sparse one")
-        } else if self.has_semiring() {
-            None
+        } else if self.uses_dropped_value() {
+            Some("it goes on to use a value that may be missing")
+        } else if !self.op.find("sparse_tensor.select").is_empty() && !self.makes_entries() {
+            Some("`sparse_tensor.select` needs a new output in which entries can be missing")
         } else if self.compares_missing_entries() {
             Some("its comparison holds where no operand has an entry")
         } else if !self.op.find("arith.select").into_iter().all(|select| self.selects_safely(select)) {
             Some("of its `arith.select`")
+        } else if self.has_semiring() {
+            None
         } else if !self.is_elementwise() && !reduces || !self.keeps_output() {
             Some("a missing entry would change its output")
         } else {
@@ -109,6 +113,26 @@ impl<'m> Generic<'m> {
             }
         }
         present.contains(&self.yielded)
+    }
+
+    /// Upstream knows that an op has no result although its operands have entries only where it stores or reduces that.
+    /// Other users crash it, or lose what their other operand has there.
+    fn uses_dropped_value(&self) -> bool {
+        self.op.children().into_iter().any(|op| {
+            let allowed: &[&str] = match op.name() {
+                "sparse_tensor.select" => &["linalg.yield"],
+                "sparse_tensor.unary" | "sparse_tensor.binary" if op.regions()[0].entry().is_none() => {
+                    &["linalg.yield", "sparse_tensor.reduce"]
+                }
+                _ => return false,
+            };
+            op.result().uses().iter().any(|(user, _)| !allowed.contains(&user.name()))
+        })
+    }
+
+    /// Whether the loops decide which entries the output has.
+    fn makes_entries(&self) -> bool {
+        !self.reads_output() && self.with_gaps().any(|operand| operand == self.output())
     }
 
     fn compares_missing_entries(&self) -> bool {
