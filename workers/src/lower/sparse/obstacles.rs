@@ -57,7 +57,7 @@ impl<'m> Generic<'m> {
             Some("`sparse_tensor.select` needs a new output in which entries can be missing")
         } else if self.compares_missing_entries() {
             Some("its comparison holds where no operand has an entry")
-        } else if !self.op.find("arith.select").into_iter().all(|select| self.selects_safely(select)) {
+        } else if self.op.children().into_iter().any(|op| op.is("arith.select") && !self.selects_safely(op)) {
             Some("of its `arith.select`")
         } else if self.has_semiring() {
             None
