@@ -40,6 +40,29 @@ fn main() -> Result<()> {
         .generate()?
         .write_to_file(out.join("bindings.rs"))?;
 
+    // Clippy links nothing, and this takes minutes.
+    if !cfg!(clippy) {
+        compile_shim(&include);
+    }
+
+    // The worker's fingerprint hashes these, so link no other archive that can change an artifact.
+    let llvm = archives::starting_with(&libdir, &["libLLVM", "liblldELF", "liblldCommon"])?;
+    let mut mlir = archives::starting_with(&libdir, &["libMLIR"])?;
+    let spirv_tools = archives::of_system(&["SPIRV-Tools-link", "SPIRV-Tools-opt", "SPIRV-Tools"])?;
+    println!("cargo:llvm={}", archives::digest(&llvm)?);
+    println!("cargo:mlir={}", archives::digest(&mlir)?);
+    println!("cargo:archives={}", env::join_paths(&spirv_tools)?.display());
+
+    archives::weaken_overridden(&mut mlir, &out)?;
+    let all = [mlir, llvm, spirv_tools, archives::of_system(&["stdc++", "z", "zstd"])?].concat();
+    // Only the package of a program can pass arguments to the linker.
+    let list = out.join("archives");
+    fs::write(&list, env::join_paths(all)?.as_encoded_bytes())?;
+    println!("cargo:link_list={}", list.display());
+    Ok(())
+}
+
+fn compile_shim(include: &str) {
     cc::Build::new()
         .cpp(true)
         .cpp_link_stdlib(None)
@@ -68,20 +91,4 @@ fn main() -> Result<()> {
             "shim/x86.cpp",
         ])
         .compile("kilnshim");
-
-    // The worker's fingerprint hashes these, so link no other archive that can change an artifact.
-    let llvm = archives::starting_with(&libdir, &["libLLVM", "liblldELF", "liblldCommon"])?;
-    let mut mlir = archives::starting_with(&libdir, &["libMLIR"])?;
-    let spirv_tools = archives::of_system(&["SPIRV-Tools-link", "SPIRV-Tools-opt", "SPIRV-Tools"])?;
-    println!("cargo:llvm={}", archives::digest(&llvm)?);
-    println!("cargo:mlir={}", archives::digest(&mlir)?);
-    println!("cargo:archives={}", env::join_paths(&spirv_tools)?.display());
-
-    archives::weaken_overridden(&mut mlir, &out)?;
-    let all = [mlir, llvm, spirv_tools, archives::of_system(&["stdc++", "z", "zstd"])?].concat();
-    // Only the package of a program can pass arguments to the linker.
-    let list = out.join("archives");
-    fs::write(&list, env::join_paths(all)?.as_encoded_bytes())?;
-    println!("cargo:link_list={}", list.display());
-    Ok(())
 }

@@ -48,7 +48,7 @@ impl<'m> Generic<'m> {
         if !self.op.children().iter().all(is_pure) {
             Some("its body does more than arithmetic")
         } else if !(0..self.arguments.len()).all(|operand| self.has_plain_subscripts(operand)) {
-            Some("of the way in which it is indexed")
+            Some("a subscript is not one that can be followed through entries")
         } else if (0..self.loops()).any(|number| self.joins_broadcast(number)) {
             Some("a broadcast operand fills the gaps of a sparse one")
         } else if self.uses_dropped_value() {
@@ -58,7 +58,7 @@ impl<'m> Generic<'m> {
         } else if self.compares_missing_entries() {
             Some("its comparison holds where no operand has an entry")
         } else if self.op.children().into_iter().any(|op| op.is("arith.select") && !self.selects_safely(op)) {
-            Some("of its `arith.select`")
+            Some("its `arith.select` may choose a value where there is no entry")
         } else if self.has_semiring() {
             None
         } else if !self.is_elementwise() && !reduces || !self.keeps_output() {

@@ -72,9 +72,9 @@ impl<'m> Generic<'m> {
         let is_alone = (0..self.arguments.len())
             .all(|other| !self.has_window(other) && (other == operand || self.format(other).is_none()));
         // Once its loops are split, a dense input counts as a broadcast one.
-        let can_split = !levels::is_misread(&format)
-            && !self.has_single_block(operand, &format)
-            && !(format.has_blocks()
+        let can_split = !(levels::is_misread(&format)
+            || self.has_single_block(operand, &format)
+            || format.has_blocks()
                 && operand != self.output()
                 && self.may_come_from(|other| other != operand));
         let is_basic = format
