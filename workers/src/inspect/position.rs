@@ -133,7 +133,7 @@ pub fn catch_crashes() {
     let stack = Vec::<u8>::with_capacity(SIGNAL_STACK_BYTES).leak().as_mut_ptr();
     // SAFETY: the stack is never freed, `sigaction` is plain data, and the handler only ever ends the process.
     unsafe {
-        COMPILER_THREAD.store(libc::gettid(), Relaxed);
+        COMPILER_THREAD.store(thread_id(), Relaxed);
         let stack = libc::stack_t { ss_sp: stack.cast(), ss_flags: 0, ss_size: SIGNAL_STACK_BYTES };
         libc::sigaltstack(&stack, ptr::null_mut());
         let mut action: libc::sigaction = mem::zeroed();
@@ -149,7 +149,7 @@ extern "C" fn on_crash(signal: c_int) {
     let (main, compiler) = (std::process::id() as c_int, COMPILER_THREAD.load(Relaxed));
     // SAFETY: these calls take only numbers. The signal is blocked until this returns, and then ends the process.
     unsafe {
-        let is_compiler = libc::gettid() == compiler;
+        let is_compiler = thread_id() == compiler;
         libc::syscall(libc::SYS_tgkill, main, if is_compiler { main } else { compiler }, signal);
         if is_compiler {
             note_step()
@@ -159,4 +159,10 @@ extern "C" fn on_crash(signal: c_int) {
         libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);
     }
+}
+
+/// glibc has `gettid` only from 2.30 on.
+fn thread_id() -> libc::pid_t {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::syscall(libc::SYS_gettid) as libc::pid_t }
 }

@@ -168,10 +168,15 @@ impl World {
                 let page =
                     self.daemon.get(path, &["-H", if token.is_empty() { "X: y" } else { &header }]).body;
                 // When a request came decides which step of the chart it is in.
-                let (before, rest) = page.split_once("\"history\":").unwrap_or((&page, ""));
-                let (chart, after) = rest.split_once("]]}],").unwrap_or(("", rest));
-                let steps = chart.split('[').filter_map(|step| step.split(',').next()?.parse::<u64>().ok());
-                format!("{before} {} {after}", steps.sum::<u64>())
+                let Ok(mut status) = serde_json::from_str::<serde_json::Value>(&page) else {
+                    return without_noise(&page);
+                };
+                for span in status["history"].as_array_mut().into_iter().flatten() {
+                    let steps: Vec<[u64; 3]> = serde_json::from_value(span["buckets"].take()).unwrap();
+                    span["buckets"] =
+                        [0, 1, 2].map(|nth| steps.iter().map(|step| step[nth]).sum::<u64>()).into();
+                }
+                status.to_string()
             }
             (_, "Lookup") => each!(kiln, [lookup] => ArtifactResponse),
             (_, "GetProgress") => each!(kiln, [lookup] => GetProgressResponse),
