@@ -44,6 +44,7 @@ control=${control/@MAINTAINER@/"${DEBFULLNAME:-kiln} <${DEBEMAIL:-root@localhost
 control=${control/@SIZE@/"$(du -sk --apparent-size "$tree" | cut -f 1)"}
 echo "${control/@LIBRARIES@/"${libraries#shlibs:Depends=}"}" >"$tree/DEBIAN/control"
 echo /etc/kiln/kilnd.toml >"$tree/DEBIAN/conffiles"
+echo "activate-noawait ldconfig" >"$tree/DEBIAN/triggers"
 (cd "$tree" && find lib usr -type f -print0 | sort -z | xargs -0 md5sum >DEBIAN/md5sums)
 
 package=$out/kiln_${version}_$architecture.deb
